@@ -1,0 +1,5 @@
+//! The integration tests, as one binary.
+//!
+//! Tests marked `#[ignore = "needs …"]` use outside peers or data, and `.ci/run` runs them.
+
+mod support;
