@@ -6,5 +6,8 @@
 #![forbid(unsafe_code)]
 
 mod body;
+mod hresult;
+pub mod rpc;
 
 pub use body::{Body, BodyType};
+pub use hresult::Hresult;

@@ -1,0 +1,132 @@
+//! NTLMv2's keys (MS-NLMP 3.3.2) and session security (3.4).
+
+use std::fmt;
+use std::ops::Range;
+
+use ctutils::CtEq;
+use hmac::{Hmac, KeyInit, Mac};
+use md4::Md4;
+use md5::{Digest, Md5};
+use rc4::{Rc4, StreamCipher};
+
+use crate::rpc::credentials::uppercase;
+use crate::rpc::ndr::utf16;
+use crate::rpc::{AuthError, Error, Sealer};
+
+pub type Key = [u8; 16];
+
+pub fn random<const N: usize>() -> Result<[u8; N], AuthError> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| AuthError::Provider(error.to_string()))?;
+    Ok(bytes)
+}
+
+fn keyed<T: KeyInit>(key: &Key) -> T {
+    T::new_from_slice(key).expect("HMAC and RC4 take 16-byte keys")
+}
+
+fn finish(mut mac: Hmac<Md5>, parts: &[&[u8]]) -> Key {
+    parts.iter().for_each(|part| mac.update(part));
+    mac.finalize().into_bytes().into()
+}
+
+pub fn hmac(key: &Key, parts: &[&[u8]]) -> Key {
+    finish(keyed(key), parts)
+}
+
+/// Compares in constant time.
+pub fn same(a: &[u8], b: &[u8]) -> bool {
+    a.ct_eq(b).into()
+}
+
+/// `NTOWFv2`.
+pub fn response_key(password: &str, user: &str, domain: &str) -> Key {
+    hmac(&Md4::digest(utf16(password)).into(), &[&utf16(&uppercase(user)), &utf16(domain)])
+}
+
+/// Encrypts or decrypts the session key under the `SessionBaseKey`, which in NTLMv2 is also the
+/// key exchange key (3.4.5.1).
+pub fn exchange(response_key: &Key, proof: &Key, mut session_key: Key) -> Key {
+    keyed::<Rc4>(&hmac(response_key, &[proof])).apply_keystream(&mut session_key);
+    session_key
+}
+
+/// `SIGNKEY` and `SEALKEY` (3.4.5.2, 3.4.5.3).
+pub fn derive(session_key: &Key, direction: &str, purpose: &str) -> Key {
+    let constant = format!("session key to {direction} {purpose} key magic constant\0");
+    Md5::new().chain_update(session_key).chain_update(constant).finalize().into()
+}
+
+pub const TO_SERVER: &str = "client-to-server";
+pub const TO_CLIENT: &str = "server-to-client";
+
+struct Direction {
+    /// Keyed once, and cloned for each PDU.
+    mac: Hmac<Md5>,
+    cipher: Rc4,
+    sequence: u32,
+}
+
+impl Direction {
+    fn new(session_key: &Key, direction: &str) -> Self {
+        let mac = keyed(&derive(session_key, direction, "signing"));
+        Self { mac, cipher: keyed(&derive(session_key, direction, "sealing")), sequence: 0 }
+    }
+
+    fn checksum(&self, clear: &[u8]) -> Key {
+        finish(self.mac.clone(), &[&self.sequence.to_le_bytes(), clear])
+    }
+
+    /// `NTLMSSP_MESSAGE_SIGNATURE` (2.2.2.9.2, 3.4.4.2). The cipher must have passed the message.
+    fn signature(&mut self, checksum: Key) -> [u8; 16] {
+        let mut signature = [0; 16];
+        signature[0] = 1;
+        signature[4..12].copy_from_slice(&checksum[..8]);
+        signature[12..].copy_from_slice(&self.sequence.to_le_bytes());
+        self.cipher.apply_keystream(&mut signature[4..12]);
+        self.sequence = self.sequence.wrapping_add(1);
+        signature
+    }
+}
+
+pub struct Session {
+    outgoing: Direction,
+    incoming: Direction,
+}
+
+impl Session {
+    pub fn new(session_key: &Key, outgoing: &str, incoming: &str) -> Self {
+        let [outgoing, incoming] = [outgoing, incoming].map(|way| Direction::new(session_key, way));
+        Self { outgoing, incoming }
+    }
+}
+
+impl Sealer for Session {
+    fn token_len(&self) -> usize {
+        16
+    }
+
+    fn seal(
+        &mut self,
+        pdu: &mut [u8],
+        secret: Range<usize>,
+        token: &mut [u8],
+    ) -> Result<(), Error> {
+        let checksum = self.outgoing.checksum(pdu);
+        self.outgoing.cipher.apply_keystream(&mut pdu[secret]);
+        token.copy_from_slice(&self.outgoing.signature(checksum));
+        Ok(())
+    }
+
+    fn unseal(&mut self, pdu: &mut [u8], secret: Range<usize>, token: &[u8]) -> Result<(), Error> {
+        self.incoming.cipher.apply_keystream(&mut pdu[secret]);
+        let expected = self.incoming.signature(self.incoming.checksum(pdu));
+        if same(&expected, token) { Ok(()) } else { Err(Error::BadSignature) }
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
+    }
+}
