@@ -1,0 +1,227 @@
+//! The state behind a [`Client`], and the task that reads its answers.
+//!
+//! A lone call is written by its caller, which saves a task switch. Calls that join others are
+//! left to the task, which writes all that have gathered at once.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use msmq_proto::rpc::{Answer, Call, ClientConnection, Outcome, Unanswered};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::io::AsyncWrite;
+use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{sleep, timeout};
+
+use super::{Client, Handle};
+use crate::rpc::{CallError, Error, read};
+
+/// How long calls may outlast the last handle: enough for a release sent from a `Drop`.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub enum Completion {
+    Channel(oneshot::Sender<Result<Bytes, CallError>>),
+    Callback(Box<dyn FnOnce(Result<Bytes, CallError>) + Send>),
+}
+
+impl Completion {
+    /// Never call this under the lock.
+    fn complete(self, answer: Result<Bytes, CallError>) {
+        match self {
+            Self::Channel(sender) => _ = sender.send(answer),
+            Self::Callback(done) => done(answer),
+        }
+    }
+}
+
+pub struct Shared {
+    state: Mutex<State>,
+    /// Calls have been answered, or the connection has ended.
+    pub progress: Notify,
+    pub ended: Notify,
+}
+
+struct State {
+    connection: ClientConnection<Completion>,
+    /// The socket, or why the connection has ended.
+    writer: Result<OwnedWriteHalf, Error>,
+    /// Whether the last handle is gone.
+    released: bool,
+    /// Wakes the task. While it is absent the task is due to look at the state anyway.
+    task: Option<Waker>,
+}
+
+impl State {
+    /// Writes what the socket takes now.
+    fn try_write(&mut self) {
+        let (Ok(writer), output) = (&self.writer, self.connection.output()) else { return };
+        // The task retries what is left, and so meets any error itself.
+        output.handle_written(writer.try_write(output.bytes()).unwrap_or(0));
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let (writer, output) =
+            (self.writer.as_mut().map_err(|e| e.clone())?, self.connection.output());
+        while !output.bytes().is_empty() {
+            let len = ready!(Pin::new(&mut *writer).poll_write(cx, output.bytes()))?;
+            output.handle_written(len);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+fn wake(mut state: MutexGuard<'_, State>) {
+    let task = state.task.take();
+    drop(state);
+    task.into_iter().for_each(Waker::wake);
+}
+
+impl Shared {
+    pub fn submit<C: Call>(
+        &self,
+        call: &C,
+        completion: Completion,
+    ) -> Result<(), (CallError, Completion)> {
+        let mut state = self.state.lock();
+        if let Err(error) = &state.writer {
+            return Err((CallError::NotSent(error.clone()), completion));
+        }
+        state.connection.submit(call, completion).map_err(|refused| (CallError::Busy, refused))?;
+        if state.connection.pending() == 1 && state.task.is_some() {
+            state.try_write();
+        }
+        if !state.connection.output().bytes().is_empty()
+            || state.connection.poll_failure().is_some()
+        {
+            wake(state);
+        }
+        Ok(())
+    }
+
+    pub fn pending(&self) -> usize {
+        self.state.lock().connection.pending()
+    }
+
+    pub fn failure(&self) -> Option<Error> {
+        self.state.lock().writer.as_ref().err().cloned()
+    }
+
+    /// Ends the connection, unless it has ended. The task fails the calls.
+    pub fn close(&self, error: Error) {
+        let mut state = self.state.lock();
+        if state.writer.is_ok() {
+            state.writer = Err(error);
+            wake(state);
+            self.ended.notify_waiters();
+            self.progress.notify_waiters();
+        }
+    }
+
+    pub fn release(&self) {
+        let mut state = self.state.lock();
+        state.released = true;
+        wake(state);
+    }
+}
+
+pub fn spawn(
+    stream: TcpStream,
+    input: BytesMut,
+    connection: ClientConnection<Completion>,
+    stall_timeout: Duration,
+) -> Result<Client, Error> {
+    let (peer, binding) = (stream.peer_addr()?, connection.binding());
+    let (reader, writer) = stream.into_split();
+    let state = Mutex::new(State { connection, writer: Ok(writer), released: false, task: None });
+    let shared = Arc::new(Shared { state, progress: Notify::new(), ended: Notify::new() });
+    let driver = Driver(Arc::clone(&shared));
+    tokio::spawn(async move {
+        let error = tokio::select! {
+            biased;
+            Err(error) = driver.read_answers(reader, input, stall_timeout) => error,
+            error = driver.write_requests() => error,
+        };
+        tracing::debug!(%peer, %error, "RPC connection ended");
+        driver.0.close(error);
+    });
+    Ok(Client(Arc::new(Handle { shared, binding, peer })))
+}
+
+/// Fails the remaining calls when dropped, which covers a runtime that shuts down.
+struct Driver(Arc<Shared>);
+
+impl Driver {
+    async fn read_answers(
+        &self,
+        mut reader: OwnedReadHalf,
+        mut input: BytesMut,
+        stall_timeout: Duration,
+    ) -> Result<Infallible, Error> {
+        loop {
+            while let Some(Answer { tag, outcome }) = self.next_answer(&mut input)? {
+                tag.complete(match outcome {
+                    Outcome::Response(stub) => Ok(stub),
+                    Outcome::Fault(fault) => Err(CallError::Fault(fault)),
+                    Outcome::LogonRefused(fault) => Err(CallError::LogonRefused(fault)),
+                });
+            }
+            self.0.progress.notify_waiters();
+            if input.is_empty() {
+                read(&mut reader, &mut input).await?;
+            } else {
+                let rest = timeout(stall_timeout, read(&mut reader, &mut input));
+                rest.await.or(Err(Error::Stalled(stall_timeout)))??;
+            }
+        }
+    }
+
+    fn next_answer(&self, input: &mut BytesMut) -> Result<Option<Answer<Completion>>, Error> {
+        let mut state = self.0.state.lock();
+        // `write_requests` is polled next, so what the completions submit needs no wake-up.
+        state.task = None;
+        Ok(state.connection.handle_input(input)?)
+    }
+
+    async fn write_requests(&self) -> Error {
+        let mut linger = pin!(sleep(LINGER));
+        let mut lingering = false;
+        poll_fn(|cx| {
+            let mut state = self.0.state.lock();
+            if let Some(error) = state.connection.poll_failure() {
+                return Poll::Ready(error.into());
+            }
+            if let Poll::Ready(Err(error)) = state.poll_flush(cx) {
+                return Poll::Ready(error);
+            }
+            if state.released {
+                if !std::mem::replace(&mut lingering, true) {
+                    linger.set(sleep(LINGER));
+                }
+                if state.connection.pending() == 0 || linger.as_mut().poll(cx).is_ready() {
+                    return Poll::Ready(Error::Closed);
+                }
+            }
+            state.task = Some(cx.waker().clone());
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.0.close(Error::Closed);
+        let error = self.0.failure().unwrap_or(Error::Closed);
+        let calls = self.0.state.lock().connection.abandon();
+        for Unanswered { tag, sent } in calls {
+            let failed = if sent { CallError::Lost } else { CallError::NotSent };
+            tag.complete(Err(failed(error.clone())));
+        }
+    }
+}
