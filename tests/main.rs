@@ -2,4 +2,6 @@
 //!
 //! Tests marked `#[ignore = "needs …"]` use outside peers or data, and `.ci/run` runs them.
 
+mod rpc;
+mod samba;
 mod support;
