@@ -5,9 +5,18 @@
 
 #![forbid(unsafe_code)]
 
+mod address;
 mod body;
 mod hresult;
 pub mod rpc;
+mod message;
+pub mod mqqb;
+mod utf16;
 
+pub use address::{Address, AddressError, AddressKind, Computer, QueuePath, Suffix, SystemQueue};
 pub use body::{Body, BodyType};
 pub use hresult::Hresult;
+pub use message::{
+    Acks, BodyError, Class, InvalidMessage, Message, MessageId, Mode, ParseIdError,
+    ReceivedMessage, Sid, Transaction,
+};

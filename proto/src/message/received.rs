@@ -1,0 +1,299 @@
+//! A message as it arrived: its packet, read on demand.
+
+use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use bytes::{Bytes, BytesMut};
+use uuid::Uuid;
+
+use super::{Acks, Class, InvalidMessage, Message, MessageId, Mode, Sid};
+use crate::mqqb::packet::{INFINITE, QueueRef, TransactionHeader, UserMessage};
+use crate::{Address, Body, BodyType, utf16};
+
+/// A message that has arrived, with every property. Cloning shares its bytes.
+///
+/// Nothing in it is verified: the binary protocol does not authenticate senders, and this library
+/// checks no signature.
+#[derive(Clone, Default)]
+pub struct ReceivedMessage {
+    /// A packet that has been decoded once without error.
+    packet: Bytes,
+    body_start: u32,
+    body_len: u32,
+    arrived: u32,
+    expires: u32,
+    mode: Mode,
+    wants_to_hear_of_removal: bool,
+}
+
+/// Why a message's body cannot be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BodyError {
+    /// The sender encrypted it for a Windows queue manager.
+    #[error("the body is encrypted, which is not supported; have it sent without encryption")]
+    Encrypted,
+}
+
+impl ReceivedMessage {
+    /// `headers` were decoded from `packet`.
+    pub(crate) fn new(packet: Bytes, headers: &UserMessage<'_>, arrived: u32) -> Self {
+        Self {
+            packet,
+            // Both are below MAX_PACKET_SIZE.
+            body_start: headers.body_offset as u32,
+            body_len: headers.properties.body.len() as u32,
+            arrived,
+            expires: headers.sent_time.saturating_add(headers.time_to_be_received),
+            mode: headers.mode(),
+            wants_to_hear_of_removal: headers.properties.acks.contains(Acks::RECEIVED)
+                || headers.properties.acks.contains(Acks::NOT_RECEIVED)
+                || headers.wants_final_ack(),
+        }
+    }
+
+    /// Encodes `headers`, as if they had arrived at the Unix time `arrived`.
+    #[doc(hidden)]
+    pub fn from_headers(headers: &UserMessage<'_>, arrived: u32) -> Self {
+        let mut packet = BytesMut::with_capacity(headers.size());
+        headers.encode_before_body(&mut packet);
+        let body_offset = packet.len();
+        packet.extend_from_slice(headers.properties.body);
+        headers.encode_after_body(&mut packet);
+        Self::new(packet.freeze(), &UserMessage { body_offset, ..*headers }, arrived)
+    }
+
+    /// What `message` becomes when its own server puts it in the queue `to` at the Unix time `now`.
+    #[doc(hidden)]
+    pub fn sent_locally(
+        message: &Message,
+        to: &Address,
+        id: MessageId,
+        now: u32,
+    ) -> Result<Self, InvalidMessage> {
+        let mut label = Vec::new();
+        utf16::append(&message.label, &mut label);
+        message.check(QueueRef::of(to), None)?;
+        let mut headers = message.to_packet(&label, QueueRef::of(to), None);
+        (headers.source, headers.number, headers.sent_time) = (id.source, id.number, now);
+        headers.transaction = headers.transaction.map(|_| TransactionHeader::alone(id.number));
+        Ok(Self::from_headers(&headers, now))
+    }
+
+    /// The headers as they were on the wire.
+    #[doc(hidden)]
+    pub fn headers(&self) -> UserMessage<'_> {
+        UserMessage::decode(&self.packet).unwrap_or_default()
+    }
+
+    /// The bytes that the message takes, headers included.
+    pub fn size(&self) -> usize {
+        self.packet.len()
+    }
+
+    /// The id, which stays the same when the message is delivered again.
+    pub fn id(&self) -> MessageId {
+        UserMessage::id_in(&self.packet)
+    }
+
+    /// The body with its type.
+    pub fn body(&self) -> Result<Body, BodyError> {
+        let headers = self.headers();
+        if headers.is_encrypted() {
+            return Err(BodyError::Encrypted);
+        }
+        Ok(Body::new(self.packet.slice_ref(self.raw_body()), headers.properties.body_type))
+    }
+
+    /// The body's bytes as they came: cipher text if [`body`](Self::body) says that it is encrypted.
+    pub fn raw_body(&self) -> &[u8] {
+        let start = self.body_start as usize;
+        self.packet.get(start..start + self.body_len as usize).unwrap_or_default()
+    }
+
+    /// How the body is to be read.
+    pub fn body_type(&self) -> BodyType {
+        self.headers().properties.body_type
+    }
+
+    /// The label, or an empty string.
+    pub fn label(&self) -> String {
+        utf16::to_string(self.headers().properties.label)
+    }
+
+    /// Express, recoverable or transactional.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// From 0 to 7.
+    pub fn priority(&self) -> u8 {
+        UserMessage::priority_in(&self.packet)
+    }
+
+    /// Whether it is an acknowledgment or a dead letter, and of what kind.
+    pub fn class(&self) -> Class {
+        self.headers().properties.class
+    }
+
+    /// The correlation id, unless it is all zeros.
+    pub fn correlation_id(&self) -> Option<MessageId> {
+        let bytes = self.headers().properties.correlation_id;
+        (bytes != [0; 20]).then(|| MessageId::from_bytes(bytes))
+    }
+
+    /// The application's bytes beside the body.
+    pub fn extension(&self) -> &[u8] {
+        self.headers().properties.extension
+    }
+
+    /// The application's number (.NET's `AppSpecific`).
+    pub fn application_tag(&self) -> u32 {
+        self.headers().properties.application_tag
+    }
+
+    /// The queue that it was sent to, as the sender named it.
+    pub fn destination(&self) -> Option<Address> {
+        let headers = self.headers();
+        headers.address(headers.destination)
+    }
+
+    /// Where the sender wants an answer.
+    pub fn response_queue(&self) -> Option<Address> {
+        let headers = self.headers();
+        headers.address(headers.response)
+    }
+
+    /// Where the sender wants acknowledgments.
+    pub fn admin_queue(&self) -> Option<Address> {
+        let headers = self.headers();
+        headers.address(headers.admin)
+    }
+
+    /// The acknowledgments that the sender asked for.
+    pub fn acks(&self) -> Acks {
+        self.headers().properties.acks
+    }
+
+    /// Whether the sender asked to keep a copy once it is delivered.
+    pub fn journal(&self) -> bool {
+        self.headers().journal
+    }
+
+    /// Whether the sender asked to keep it as a dead letter if it is not delivered.
+    pub fn dead_letter(&self) -> bool {
+        self.headers().dead_letter
+    }
+
+    /// The mark of the connector application that sent it.
+    pub fn connector_type(&self) -> Option<Uuid> {
+        self.headers().connector_type
+    }
+
+    /// The Windows account that the message states as its sender. Anyone can state any.
+    pub fn sender_sid(&self) -> Option<Sid> {
+        self.headers().sender_sid()
+    }
+
+    /// The signature, if there is one. It has not been checked.
+    pub fn unverified_signature(&self) -> Option<&[u8]> {
+        self.headers().security.map(|header| header.signature).filter(|bytes| !bytes.is_empty())
+    }
+
+    /// The transaction that it was sent in, and whether it is the first or the last there.
+    pub fn transaction(&self) -> Option<Transaction> {
+        let header = self.headers().transaction?;
+        Some(Transaction { id: header.transaction, first: header.first, last: header.last })
+    }
+
+    /// When it was sent, to the second, by the sender's clock.
+    pub fn sent_time(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_secs(self.headers().sent_time.into())
+    }
+
+    /// When it entered its queue, to the second.
+    pub fn arrived_time(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_secs(self.arrived.into())
+    }
+
+    /// The same, in Unix seconds.
+    #[doc(hidden)]
+    pub fn arrived_unix(&self) -> u32 {
+        self.arrived
+    }
+
+    /// How long it was given to reach its queue, if that was limited.
+    pub fn time_to_reach_queue(&self) -> Option<Duration> {
+        lifetime(self.headers().time_to_reach_queue)
+    }
+
+    /// How long after sending it may be received, if that is limited.
+    pub fn time_to_be_received(&self) -> Option<Duration> {
+        lifetime(self.headers().time_to_be_received)
+    }
+
+    /// The last Unix second in which it may be received, if there is one.
+    #[doc(hidden)]
+    pub fn expires(&self) -> Option<u32> {
+        (self.expires != INFINITE).then_some(self.expires)
+    }
+
+    /// Whether its sender may be owed an acknowledgment when it leaves its queue.
+    #[doc(hidden)]
+    pub fn wants_to_hear_of_removal(&self) -> bool {
+        self.wants_to_hear_of_removal
+    }
+
+    /// A new message with the same content, to park, move or replay.
+    ///
+    /// It gets a new id when it is sent, since Windows drops an id that it has seen, and its
+    /// lifetimes start again. The administration queue is left out to make room for our own
+    /// confirmation, and so are the signature and the sender's account, which are not ours to state.
+    pub fn to_copy(&self) -> Result<Message, BodyError> {
+        let headers = self.headers();
+        Ok(Message {
+            label: self.label().replace('\0', ""),
+            mode: self.mode,
+            priority: headers.priority,
+            class: headers.properties.class,
+            correlation_id: self.correlation_id(),
+            extension: self.packet.slice_ref(headers.properties.extension),
+            application_tag: headers.properties.application_tag,
+            time_to_reach_queue: self.time_to_reach_queue(),
+            time_to_be_received: self.time_to_be_received(),
+            response_queue: headers.address(headers.response),
+            journal: headers.journal,
+            dead_letter: headers.dead_letter,
+            connector_type: headers.connector_type,
+            soap: headers.soap.map(Box::from),
+            ..Message::new(self.body()?)
+        })
+    }
+}
+
+/// A message's place in the transaction that sent it (MS-MQMQ 2.2.20.5).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Transaction {
+    /// The same for all messages of one transaction from one sender; 20 bits.
+    pub id: u32,
+    /// Whether this is the transaction's first message.
+    pub first: bool,
+    /// Whether this is its last.
+    pub last: bool,
+}
+
+fn lifetime(seconds: u32) -> Option<Duration> {
+    (seconds != INFINITE).then(|| Duration::from_secs(seconds.into()))
+}
+
+impl fmt::Debug for ReceivedMessage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReceivedMessage")
+            .field("id", &self.id())
+            .field("label", &self.label())
+            .field("mode", &self.mode)
+            .field("class", &self.class())
+            .field("body_len", &self.body_len)
+            .finish_non_exhaustive()
+    }
+}
