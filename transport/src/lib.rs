@@ -3,3 +3,11 @@
 #![forbid(unsafe_code)]
 
 pub mod rpc;
+mod listen;
+pub mod mqqb;
+#[cfg(feature = "signal")]
+mod signal;
+
+pub use listen::{accept, bind};
+#[cfg(feature = "signal")]
+pub use signal::stop_signal;

@@ -1,0 +1,164 @@
+//! A client's settings, from a URL or one by one.
+
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use msmq_proto::Computer;
+use msmq_proto::mqqb::PORT;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::{Client, Error};
+
+/// The settings of a [`Client`]. It parses from a URL.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Builder {
+    pub(crate) host: Option<String>,
+    pub(crate) port: u16,
+    pub(crate) name: Option<String>,
+    pub(crate) listen: Option<SocketAddr>,
+    pub(crate) advertise: Option<IpAddr>,
+    pub(crate) allowed: Vec<IpNet>,
+    pub(crate) inboxes: Vec<(String, bool)>,
+    pub(crate) inbox_budget: usize,
+    pub(crate) timeout: Duration,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            host: None,
+            port: PORT,
+            name: None,
+            listen: None,
+            advertise: None,
+            allowed: Vec::new(),
+            inboxes: Vec::new(),
+            inbox_budget: 32 * 1024 * 1024,
+            timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Builder {
+    /// The home server's name or IP address. Queues named without a computer are its own.
+    pub fn server(self, host: impl Into<String>) -> Self {
+        Self { host: Some(Computer::new(&host.into()).host()), ..self }
+    }
+
+    /// The home server's port for the binary protocol, in place of 1801.
+    pub fn port(self, port: u16) -> Self {
+        Self { port, ..self }
+    }
+
+    /// What the home server calls itself, if it is reached by an alias or through NAT. Windows
+    /// silently drops messages to any name or address but its own.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Accepts connections here, for inboxes and for acknowledgments from a server that dials back.
+    /// Windows dials only port 1801.
+    pub fn listen(self, address: SocketAddr) -> Self {
+        Self { listen: Some(address), ..self }
+    }
+
+    /// Our address as the server sees it, behind NAT or in a container.
+    pub fn advertise(self, address: IpAddr) -> Self {
+        Self { advertise: Some(address), ..self }
+    }
+
+    /// Accepts connections only from this address or network, and from others given the same way.
+    /// Without it, anyone who can reach the listening address may send.
+    pub fn allow(mut self, peers: impl Into<IpNet>) -> Self {
+        self.allowed.push(peers.into());
+        self
+    }
+
+    /// Creates an inbox before listening starts, so that no sender can find it missing.
+    /// [`Client::inbox`] opens it.
+    pub fn inbox(mut self, name: impl Into<String>) -> Self {
+        self.inboxes.push((name.into(), false));
+        self
+    }
+
+    /// As [`inbox`](Self::inbox), for transactional messages.
+    pub fn transactional_inbox(mut self, name: impl Into<String>) -> Self {
+        self.inboxes.push((name.into(), true));
+        self
+    }
+
+    /// How many bytes of unacknowledged messages an inbox holds before it slows its senders, in
+    /// place of 32 MiB. A message counts as at least 4 KiB, and at twice the budget reading stops.
+    pub fn inbox_budget(self, bytes: usize) -> Self {
+        Self { inbox_budget: bytes.max(1), ..self }
+    }
+
+    /// How long a send or a close waits, in place of 30 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Makes the client, inside a Tokio runtime. It connects only when there is something to do.
+    pub fn build(self) -> Result<Client, Error> {
+        Client::start(self)
+    }
+
+    fn parameter(self, key: &str, value: &str) -> Result<Self, Error> {
+        let wrong = |wanted: &str| Error::Url(format!("the parameter `{key}` takes {wanted}"));
+        let ip = || match Computer::new(value) {
+            Computer::Tcp(ip) => Some(ip),
+            Computer::Os(_) => None,
+        };
+        Ok(match key {
+            "name" => self.name(value),
+            "advertise" => self.advertise(ip().ok_or_else(|| wrong("an IP address"))?),
+            "listen" => {
+                let address = value.parse().ok().or_else(|| Some(SocketAddr::new(ip()?, PORT)));
+                self.listen(address.ok_or_else(|| wrong("an IP address and a port"))?)
+            }
+            _ => {
+                let known = "name, listen and advertise";
+                return Err(Error::Url(format!("the parameter {key:?} is not one of {known}")));
+            }
+        })
+    }
+}
+
+impl FromStr for Builder {
+    type Err = Error;
+
+    /// Errors never quote the URL, which may hold a password.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let wrong = |what: &str| Error::Url(format!("the URL {what}"));
+        let text = text.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\"'".contains(c));
+        let (scheme, rest) = text.split_once("://").unwrap_or(("msmq", text));
+        if !scheme.eq_ignore_ascii_case("msmq") {
+            return Err(wrong("does not start with msmq://"));
+        }
+        if rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(['/', '?', '#'])) {
+            return Err(wrong(
+                "has /, ? or # before an @: write them as %2F, %3F and %23 in a password, and @ as %40 in a parameter",
+            ));
+        }
+        let url =
+            Url::parse(&format!("msmq://{rest}")).map_err(|e| wrong(&format!("is wrong: {e}")))?;
+        if !matches!(url.path(), "" | "/") || url.fragment().is_some() {
+            return Err(wrong("names more than a server: give the queue separately"));
+        }
+        let decoded = |part: &str| {
+            let text = percent_decode_str(part).decode_utf8().map(String::from);
+            text.map_err(|_| wrong("has percent escapes that are not UTF-8"))
+        };
+        let host = url.host_str().filter(|host| !host.is_empty());
+        let builder = Self::default()
+            .server(decoded(host.ok_or_else(|| wrong("has no host"))?)?)
+            .port(url.port().unwrap_or(PORT));
+        url.query_pairs().try_fold(builder, |builder, (key, value)| {
+            builder.parameter(&key.to_ascii_lowercase(), &value)
+        })
+    }
+}

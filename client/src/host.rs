@@ -1,0 +1,112 @@
+//! The client as the binary protocol's endpoint sees it: inboxes to fill, and senders to tell.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use msmq_proto::mqqb::packet::UserMessage;
+use msmq_proto::mqqb::{
+    Admitted, ConnectionError, Discard, Found, Host, LaneId, Origin, Outcome, Pressure,
+};
+use msmq_proto::{Address, ReceivedMessage};
+use msmq_transport::mqqb::Program;
+use tokio::sync::{Notify, broadcast, futures::OwnedNotified};
+
+use crate::Event;
+use crate::inbox::Queues;
+use crate::sender::Outcomes;
+
+pub(crate) type Endpoint = msmq_proto::mqqb::Endpoint<Local>;
+pub(crate) type Node = msmq_transport::mqqb::Node<Local>;
+
+#[derive(Debug)]
+pub(crate) struct Local {
+    pub(crate) allowed: Vec<IpNet>,
+    pub(crate) queues: Queues,
+    pub(crate) outcomes: Outcomes,
+    /// Raised when an outgoing queue lets go of messages.
+    pub(crate) progress: Signal,
+    pub(crate) events: broadcast::Sender<Event>,
+}
+
+/// Wakes those who wait for a change under the endpoint's lock, and costs nothing while none do.
+#[derive(Debug, Default)]
+pub(crate) struct Signal {
+    notify: Arc<Notify>,
+    wanted: bool,
+}
+
+impl Signal {
+    /// Completes at the next [`raise`](Self::raise), even if it has not been polled by then.
+    pub(crate) fn next(&mut self) -> OwnedNotified {
+        self.wanted = true;
+        Arc::clone(&self.notify).notified_owned()
+    }
+
+    #[inline]
+    pub(crate) fn raise(&mut self) {
+        if std::mem::take(&mut self.wanted) {
+            self.notify.notify_waiters();
+        }
+    }
+}
+
+impl Local {
+    pub(crate) fn report_discard(&self, message: ReceivedMessage, reason: Discard, peer: IpAddr) {
+        let (id, to) = (message.id(), message.destination().map(|to| to.to_string()));
+        tracing::warn!(%id, to, %peer, %reason, "discarded a message");
+        let _unheard = self.events.send(Event::Discarded { message, reason, peer });
+    }
+}
+
+impl Host for Local {
+    fn accept(&mut self, peer: IpAddr) -> Option<IpAddr> {
+        (self.allowed.is_empty() || self.allowed.iter().any(|net| net.contains(&peer)))
+            .then_some(peer)
+    }
+
+    // The computer in the name is not checked: behind NAT, we cannot know what senders call us.
+    #[inline]
+    fn find(&mut self, to: Option<&Address>, _packet: &UserMessage<'_>, origin: &Origin) -> Found {
+        match to.and_then(Address::folded_path).and_then(|path| self.queues.find(path)) {
+            Some((queue, transactional)) => Found::Queue { queue, transactional },
+            // A service that has just started listening may be about to create its inbox.
+            None if !origin.dialled && self.queues.none_yet() => Found::Later,
+            None => Found::Discard(Discard::NoSuchQueue),
+        }
+    }
+
+    #[inline]
+    fn pressure(&self, queue: usize) -> Pressure {
+        self.queues.pressure(queue)
+    }
+
+    #[inline]
+    fn admit(&mut self, queue: usize, message: ReceivedMessage, origin: &Origin) -> Admitted {
+        self.queues.admit(queue, message, origin.peer)
+    }
+
+    fn discarded(&mut self, message: ReceivedMessage, why: Discard, origin: &Origin) {
+        match why {
+            // Resending is the protocol's own way to recover, and loses nothing.
+            Discard::Duplicate => tracing::debug!(id = %message.id(), "dropped a duplicate"),
+            _ => self.report_discard(message, why, origin.peer),
+        }
+    }
+
+    #[inline]
+    fn outcome(&mut self, _lane: LaneId, outcome: Outcome) {
+        self.outcomes.record(outcome);
+    }
+
+    #[inline]
+    fn released(&mut self, _lane: LaneId) {
+        self.progress.raise();
+    }
+}
+
+impl Program for Local {
+    fn connection_failed(&mut self, peer: SocketAddr, error: &ConnectionError) {
+        let _unheard = self.events.send(Event::ConnectionFailed { peer, error: error.clone() });
+    }
+}

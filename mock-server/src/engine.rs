@@ -1,0 +1,289 @@
+//! The queues and what is in them (MS-MQDMPR 3.1.1). It knows no protocol, socket or clock.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
+
+use foldhash::HashMap;
+use msmq_proto::mqqb::Discard;
+use msmq_proto::{
+    Address, AddressKind, Class, Mode, QueuePath, ReceivedMessage, Suffix, SystemQueue,
+};
+use uuid::Uuid;
+
+use crate::Queue;
+
+/// Never reused, so that a stale one finds nothing.
+pub(crate) type QueueId = usize;
+
+/// A message's place in its queue: its priority, inverted, above a number that is unique on the
+/// server. So higher priorities come first, and equal ones in order of arrival.
+pub(crate) type Place = u64;
+pub(crate) const PRIORITY_SHIFT: u32 = 56;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Stored {
+    pub(crate) message: ReceivedMessage,
+    /// Where its sender was seen; `None` if it was sent on this server.
+    pub(crate) peer: Option<IpAddr>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Contents {
+    pub(crate) path: QueuePath,
+    pub(crate) suffix: Option<Suffix>,
+    pub(crate) settings: Queue,
+    /// A public queue's GUID.
+    pub(crate) guid: Uuid,
+    /// The queue of which it is the journal or a subqueue.
+    pub(crate) parent: Option<QueueId>,
+    pub(crate) ready: BTreeMap<Place, Stored>,
+    pub(crate) bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Engine {
+    pub(crate) guid: Uuid,
+    /// The limit on the bytes in all queues.
+    pub(crate) quota: Option<usize>,
+    pub(crate) bytes: usize,
+    queues: HashMap<QueueId, Contents>,
+    by_path: HashMap<String, QueueId>,
+    last_queue: QueueId,
+    last_message: u64,
+    expiries: BTreeSet<(u32, QueueId, Place)>,
+    /// Messages that have left their queues and asked to be acknowledged, each with the class.
+    pub(crate) departures: VecDeque<(Stored, Class)>,
+    /// Whether anything has entered or left a queue since this was cleared.
+    pub(crate) changed: bool,
+}
+
+impl Engine {
+    pub(crate) fn new(guid: Uuid, quota: Option<usize>) -> Self {
+        // Private queues are numbered by their ids, and the lowest numbers are the system's own.
+        let mut engine = Self { guid, quota, last_queue: 16, ..Self::default() };
+        for queue in
+            [SystemQueue::Journal, SystemQueue::DeadLetter, SystemQueue::TransactionalDeadLetter]
+        {
+            let transactional = queue == SystemQueue::TransactionalDeadLetter;
+            engine.insert(
+                QueuePath::System(queue),
+                None,
+                Queue { transactional, ..Queue::default() },
+            );
+        }
+        engine
+    }
+
+    fn key(path: &QueuePath, suffix: Option<&Suffix>) -> String {
+        match suffix {
+            None => path.to_string(),
+            Some(Suffix::Journal) => format!("{path};journal"),
+            Some(Suffix::Subqueue(name)) => format!("{path};{name}"),
+        }
+        .to_lowercase()
+    }
+
+    fn insert(
+        &mut self,
+        path: QueuePath,
+        part: Option<(QueueId, Suffix)>,
+        settings: Queue,
+    ) -> QueueId {
+        let (parent, suffix) = part.unzip();
+        self.last_queue += 1;
+        self.by_path.insert(Self::key(&path, suffix.as_ref()), self.last_queue);
+        let (guid, ready) = (Uuid::new_v4(), BTreeMap::new());
+        let contents = Contents { path, suffix, settings, guid, parent, ready, bytes: 0 };
+        self.queues.insert(self.last_queue, contents);
+        self.last_queue
+    }
+
+    /// `None` if there is one of that name.
+    pub(crate) fn create(&mut self, path: QueuePath, settings: Queue) -> Option<QueueId> {
+        if self.by_path.contains_key(&Self::key(&path, None)) {
+            return None;
+        }
+        let queue = self.insert(path, None, settings);
+        self.part(queue, &Suffix::Journal);
+        Some(queue)
+    }
+
+    pub(crate) fn delete(&mut self, queue: QueueId) {
+        for id in self.parts(queue).collect::<Vec<_>>().into_iter().chain([queue]) {
+            self.clear(id, Class::NACK_Q_DELETED);
+            if let Some(contents) = self.queues.remove(&id) {
+                self.by_path.remove(&Self::key(&contents.path, contents.suffix.as_ref()));
+            }
+        }
+        self.changed = true;
+    }
+
+    pub(crate) fn get(&self, queue: QueueId) -> Option<&Contents> {
+        self.queues.get(&queue)
+    }
+
+    /// A queue's journal and subqueues.
+    pub(crate) fn parts(&self, queue: QueueId) -> impl Iterator<Item = QueueId> {
+        self.queues.iter().filter(move |(_, part)| part.parent == Some(queue)).map(|(id, _)| *id)
+    }
+
+    /// A queue's journal or subqueue, which comes to be when it is first named.
+    fn part(&mut self, queue: QueueId, suffix: &Suffix) -> Option<QueueId> {
+        let parent = self.queues.get(&queue)?;
+        if let Some(part) = self.by_path.get(&Self::key(&parent.path, Some(suffix))) {
+            return Some(*part);
+        }
+        let mut settings = Queue { quota: None, ..parent.settings.clone() };
+        settings.journal &= *suffix != Suffix::Journal;
+        Some(self.insert(parent.path.clone(), Some((queue, suffix.clone())), settings))
+    }
+
+    /// The queue that `address` names. The computer in a direct name is the caller's to check.
+    #[inline]
+    pub(crate) fn find(&mut self, address: &Address) -> Option<QueueId> {
+        let by_path = |path: &QueuePath| self.by_path.get(&Self::key(path, None)).copied();
+        let ordinary = |wanted: &dyn Fn(QueueId, &Contents) -> bool| {
+            let mut queues = self.queues.iter().filter(|(_, contents)| contents.parent.is_none());
+            queues.find(|(id, contents)| wanted(**id, contents)).map(|(id, _)| *id)
+        };
+        let queue = match address.kind() {
+            AddressKind::Direct { suffix: None, .. } => {
+                self.by_path.get(address.folded_path()?).copied()
+            }
+            AddressKind::Direct { queue, .. } => by_path(queue),
+            AddressKind::Public { guid, .. } => {
+                ordinary(&|_, c| c.guid == *guid && matches!(c.path, QueuePath::Public(_)))
+            }
+            AddressKind::Private { machine, number, .. } if *machine == self.guid => {
+                ordinary(&|id, c| id == *number as usize && matches!(c.path, QueuePath::Private(_)))
+            }
+            AddressKind::Machine { machine, queue } if *machine == self.guid => {
+                by_path(&QueuePath::System(*queue))
+            }
+            _ => None,
+        }?;
+        address.suffix().map_or(Some(queue), |suffix| self.part(queue, suffix))
+    }
+
+    /// Puts a message in a queue, unless that is over its quota.
+    pub(crate) fn push(&mut self, queue: QueueId, stored: Stored) -> Result<(), (Stored, Discard)> {
+        match self.queues.get(&queue).map(|contents| (contents.bytes, contents.settings.quota)) {
+            None => return Err((stored, Discard::NoSuchQueue)),
+            Some((bytes, Some(quota))) if bytes + stored.message.size() > quota => {
+                return Err((stored, Discard::QueueQuota));
+            }
+            Some(_) => {}
+        }
+        self.append(queue, stored);
+        Ok(())
+    }
+
+    fn append(&mut self, queue: QueueId, stored: Stored) {
+        self.last_message += 1;
+        let place = u64::from(7 - stored.message.priority()) << PRIORITY_SHIFT | self.last_message;
+        self.place(queue, place, stored);
+    }
+
+    fn place(&mut self, queue: QueueId, place: Place, stored: Stored) {
+        let Some(contents) = self.queues.get_mut(&queue) else { return };
+        if let Some(time) = stored.message.expires().filter(|_| !contents.is_archive()) {
+            self.expiries.insert((time, queue, place));
+        }
+        contents.bytes += stored.message.size();
+        self.bytes += stored.message.size();
+        contents.ready.insert(place, stored);
+        self.changed = true;
+    }
+
+    fn extract(&mut self, queue: QueueId, place: Place) -> Option<Stored> {
+        let contents = self.queues.get_mut(&queue)?;
+        let stored = contents.ready.remove(&place)?;
+        if let Some(time) = stored.message.expires() {
+            self.expiries.remove(&(time, queue, place));
+        }
+        contents.bytes -= stored.message.size();
+        self.bytes -= stored.message.size();
+        self.changed = true;
+        Some(stored)
+    }
+
+    /// Takes a message out for good. `why` is [`Class::ACK_RECEIVE`] if an application got it.
+    pub(crate) fn remove(
+        &mut self,
+        queue: QueueId,
+        place: Place,
+        why: Class,
+    ) -> Option<ReceivedMessage> {
+        let stored = self.extract(queue, place)?;
+        let contents = self.queues.get(&queue)?;
+        if contents.is_archive() {
+            return Some(stored.message);
+        }
+        if why == Class::ACK_RECEIVE && contents.settings.journal {
+            let journal = self.part(contents.parent.unwrap_or(queue), &Suffix::Journal)?;
+            self.append(journal, stored.clone());
+        }
+        // A transactional message's dead letter is kept by its sender, once told by a FinalAck.
+        let kept_here = match stored.message.mode() {
+            Mode::Transactional => why.is_negative() && stored.peer.is_none(),
+            _ => why == Class::NACK_RECEIVE_TIMEOUT,
+        };
+        if kept_here {
+            self.dead_letter(&stored, why);
+        }
+        if stored.message.wants_to_hear_of_removal() {
+            self.departures.push_back((stored.clone(), why));
+        }
+        Some(stored.message)
+    }
+
+    /// Removes every message, and returns how many there were.
+    pub(crate) fn clear(&mut self, queue: QueueId, why: Class) -> usize {
+        let places: Vec<Place> =
+            self.get(queue).iter().flat_map(|c| c.ready.keys().copied()).collect();
+        places.into_iter().filter_map(|place| self.remove(queue, place, why)).count()
+    }
+
+    /// Keeps an undelivered message, if it asked for that, with the reason as its class.
+    pub(crate) fn dead_letter(&mut self, stored: &Stored, why: Class) {
+        let mut headers = stored.message.headers();
+        if headers.dead_letter {
+            headers.properties.class = why;
+            let queue = match headers.mode() {
+                Mode::Transactional => SystemQueue::TransactionalDeadLetter,
+                _ => SystemQueue::DeadLetter,
+            };
+            let message = ReceivedMessage::from_headers(&headers, stored.message.arrived_unix());
+            self.archive(queue, Stored { message, peer: stored.peer });
+        }
+    }
+
+    pub(crate) fn archive(&mut self, queue: SystemQueue, stored: Stored) {
+        if let Some(queue) = self.by_path.get(&Self::key(&QueuePath::System(queue), None)) {
+            self.append(*queue, stored);
+        }
+    }
+
+    /// Removes the messages whose time to be received is over at the Unix time `now`.
+    pub(crate) fn expire(&mut self, now: u32) {
+        while let Some(&(_, queue, place)) = self.expiries.first().filter(|first| first.0 < now) {
+            self.expiries.pop_first();
+            self.remove(queue, place, Class::NACK_RECEIVE_TIMEOUT);
+        }
+    }
+}
+
+impl Contents {
+    pub(crate) fn len(&self) -> usize {
+        self.ready.len()
+    }
+
+    pub(crate) fn messages(&self) -> Vec<ReceivedMessage> {
+        self.ready.values().map(|stored| stored.message.clone()).collect()
+    }
+
+    /// Journals and dead-letter queues hold records, which neither expire nor are acknowledged.
+    fn is_archive(&self) -> bool {
+        self.suffix == Some(Suffix::Journal) || matches!(self.path, QueuePath::System(_))
+    }
+}

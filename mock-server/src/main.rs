@@ -1,0 +1,63 @@
+//! The mock as a program, for tests in other languages and processes.
+
+#![forbid(unsafe_code)]
+
+use std::error::Error;
+use std::io::Write;
+use std::net::IpAddr;
+use std::process::ExitCode;
+
+use clap::Parser;
+use msmq_mock_server::MockServer;
+
+/// An MSMQ queue manager for tests. Prints one line of JSON when it is ready, and logs what it
+/// discards to stderr.
+#[derive(Parser)]
+#[command(version)]
+struct Options {
+    /// The address to listen on
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    bind: IpAddr,
+    /// The port of the binary protocol; 0 picks a free one
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    port: u16,
+    /// What the server calls itself; it also answers to its own IP address
+    #[arg(long, value_name = "HOST", default_value = "localhost")]
+    name: String,
+    /// A queue to create: private, unless written .\NAME
+    #[arg(long, value_name = "NAME")]
+    queue: Vec<String>,
+    /// A transactional queue to create
+    #[arg(long, value_name = "NAME")]
+    transactional_queue: Vec<String>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    match run(Options::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(options: Options) -> Result<(), Box<dyn Error>> {
+    let mut builder =
+        MockServer::builder().bind(options.bind).port(options.port).name(options.name);
+    for name in options.queue {
+        builder = builder.queue(name);
+    }
+    for name in &options.transactional_queue {
+        builder = builder.transactional_queue(name);
+    }
+    let stop = msmq_transport::stop_signal()?;
+    let server = builder.start().await?;
+    let ready = serde_json::json!({ "url": server.url(), "port": server.port() });
+    writeln!(std::io::stdout(), "{ready}")?;
+    stop.await;
+    server.stop().await;
+    Ok(())
+}

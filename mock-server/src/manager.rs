@@ -1,0 +1,81 @@
+//! The queue manager: the engine and its adapters, under the one lock of the endpoint.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use msmq_proto::mqqb::Endpoint;
+use msmq_proto::{Address, AddressKind, Computer, QueuePath};
+use msmq_transport::mqqb::{Clock, Program};
+use tokio::sync::Notify;
+
+use crate::binary::Binary;
+use crate::engine::{Engine, QueueId};
+use crate::outgoing::{self, Outgoing};
+use crate::{Error, Queue};
+
+#[derive(Debug)]
+pub(crate) struct Manager {
+    /// What the server calls itself.
+    pub(crate) name: String,
+    pub(crate) engine: Engine,
+    pub(crate) binary: Binary,
+    pub(crate) outgoing: Outgoing,
+    /// Wakes the tests that wait, if `watched`.
+    pub(crate) changes: Arc<Notify>,
+    pub(crate) watched: bool,
+}
+
+impl Manager {
+    /// Whether a direct name means this server, to a peer that reached it at `local`. An alias
+    /// does not, unless Windows has been told to ignore names (Microsoft KB 306785).
+    pub(crate) fn is_here(&self, address: &Address, local: IpAddr) -> bool {
+        match address.kind() {
+            AddressKind::Direct { computer: Computer::Os(name), .. } => {
+                name.eq_ignore_ascii_case(&self.name)
+            }
+            AddressKind::Direct { computer: Computer::Tcp(ip), .. } => *ip == local,
+            AddressKind::Private { machine, .. } | AddressKind::Machine { machine, .. } => {
+                *machine == self.engine.guid
+            }
+            _ => true,
+        }
+    }
+
+    /// Reads a queue's name as a client of this server would.
+    pub(crate) fn address(&self, name: &str) -> Result<Address, Error> {
+        Ok(Address::parse_on(name, &Computer::new(&self.name))?)
+    }
+
+    pub(crate) fn queue(&mut self, name: &str) -> Result<QueueId, Error> {
+        let address = self.address(name)?;
+        self.engine.find(&address).ok_or_else(|| Error::NoSuchQueue(name.to_owned()))
+    }
+
+    pub(crate) fn ordinary_path(&self, name: &str) -> Result<QueuePath, Error> {
+        let address = self.address(name)?;
+        match address.kind() {
+            AddressKind::Direct { queue, .. } if !address.is_read_only() => Ok(queue.clone()),
+            _ => Err(Error::NotAnOrdinaryQueue(name.to_owned())),
+        }
+    }
+
+    pub(crate) fn create(&mut self, queue: Queue) -> Result<(), Error> {
+        let (path, name) = (self.ordinary_path(&queue.name)?, queue.name.clone());
+        self.engine.create(path, queue).map(drop).ok_or(Error::QueueExists(name))
+    }
+}
+
+impl Program for Manager {
+    #[inline]
+    fn follow_up(endpoint: &mut Endpoint<Self>, clock: &Clock) {
+        while let Some((stored, class)) = endpoint.host.engine.departures.pop_front() {
+            let peer = stored.peer.unwrap_or(endpoint.host.binary.own_ip);
+            endpoint.acknowledge(&stored.message, peer, class, clock.now());
+        }
+        outgoing::dispatch(endpoint, clock);
+        let manager = &mut endpoint.host;
+        if std::mem::take(&mut manager.engine.changed) && std::mem::take(&mut manager.watched) {
+            manager.changes.notify_waiters();
+        }
+    }
+}

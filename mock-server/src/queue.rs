@@ -1,0 +1,60 @@
+//! The settings of a queue to create.
+
+use msmq_proto::Sid;
+
+/// A queue to create. Where one is wanted, a name alone will do.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Queue {
+    pub(crate) name: String,
+    pub(crate) transactional: bool,
+    pub(crate) journal: bool,
+    pub(crate) quota: Option<usize>,
+    /// `None` lets everyone send.
+    pub(crate) senders: Option<Vec<Sid>>,
+}
+
+impl Queue {
+    /// A queue that is not transactional and that anyone may use: private, unless named `.\name`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// A public queue, which other calls name `.\name`.
+    pub fn public(name: &str) -> Self {
+        Self::new(format!(r".\{name}"))
+    }
+
+    /// Takes transactional messages, and no others.
+    pub fn transactional(self) -> Self {
+        Self { transactional: true, ..self }
+    }
+
+    /// Keeps a copy of each received message in `name;JOURNAL`.
+    pub fn journal(self) -> Self {
+        Self { journal: true, ..self }
+    }
+
+    /// Rejects a message that would bring the queue above `bytes`, headers included.
+    pub fn quota(self, bytes: usize) -> Self {
+        Self { quota: Some(bytes), ..self }
+    }
+
+    /// Discards every message that does not state one of these accounts as its sender. With none,
+    /// it is a queue as a domain's computers create it, to which Linux may not send.
+    pub fn only_senders(self, accounts: impl IntoIterator<Item = Sid>) -> Self {
+        Self { senders: Some(accounts.into_iter().collect()), ..self }
+    }
+}
+
+impl From<&str> for Queue {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
+impl From<String> for Queue {
+    fn from(name: String) -> Self {
+        Self::new(name)
+    }
+}
