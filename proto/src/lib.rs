@@ -8,9 +8,9 @@
 mod address;
 mod body;
 mod hresult;
-pub mod rpc;
 mod message;
 pub mod mqqb;
+pub mod rpc;
 mod utf16;
 
 pub use address::{Address, AddressError, AddressKind, Computer, QueuePath, Suffix, SystemQueue};

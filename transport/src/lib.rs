@@ -2,9 +2,9 @@
 
 #![forbid(unsafe_code)]
 
-pub mod rpc;
 mod listen;
 pub mod mqqb;
+pub mod rpc;
 #[cfg(feature = "signal")]
 mod signal;
 
