@@ -1,1 +1,3 @@
+//! The `msmq` command.
+
 fn main() {}
