@@ -3,6 +3,8 @@
 
 mod drivers;
 mod impacket;
+#[cfg(feature = "kerberos")]
+mod kerberos;
 mod samba;
 mod samr;
 mod service;

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use super::ndr::{DecodeError, ndr_as};
 use super::{Error, UserName};
@@ -85,8 +86,8 @@ pub enum AuthError {
     /// The peer offers less protection than we accept.
     #[error("the peer does not agree to {0}, and weaker authentication is never used")]
     TooWeak(&'static str),
-    /// The server has no such account.
-    #[error("there is no user {0}")]
+    /// There is no such account.
+    #[error("there is no user {0}; check the name and the domain")]
     UnknownUser(UserName),
     /// The client's proof does not fit the account's password.
     #[error("the password for {0} is wrong")]
@@ -94,6 +95,34 @@ pub enum AuthError {
     /// The message integrity code does not fit the tokens exchanged.
     #[error("the log-on was altered on its way")]
     Tampered,
+    /// Kerberos found two clocks too far apart.
+    #[error(
+        "the clocks of this machine, the domain controller and the server differ by more than \
+         Kerberos allows, usually five minutes; synchronize them"
+    )]
+    ClockSkew,
+    /// The domain has no account with this service principal name.
+    #[error(
+        "the domain does not know the service name {0}; use the server's full DNS name, or set a \
+         name that `setspn -L SERVER` lists"
+    )]
+    UnknownService(String),
+    /// No Kerberos key distribution center answered.
+    #[error("cannot reach the KDC at {address} ({cause}); set the address of a domain controller")]
+    KdcUnreachable {
+        /// Its host and port.
+        address: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// A keytab cannot be read, or lacks the account's current key.
+    #[error("the keytab {} {problem}", path.display())]
+    Keytab {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it, and the remedy.
+        problem: String,
+    },
     /// The provider failed for a reason of its own.
     #[error("the log-on failed: {0}")]
     Provider(String),

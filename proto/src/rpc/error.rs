@@ -78,7 +78,10 @@ impl BindRejection {
 impl fmt::Display for BindRejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::UNSPECIFIED => f.write_str("it gave no reason"),
+            Self::UNSPECIFIED => f.write_str(
+                "it gave no reason; with Kerberos, check that the service name is this server's \
+                 and that its clock is right",
+            ),
             Self(1) | Self::LIMIT_EXCEEDED => f.write_str("it is too busy; try again later"),
             Self::PROTOCOL_ERROR => f.write_str("it saw a protocol error"),
             Self::UNKNOWN_AUTH_TYPE => f.write_str("it does not offer this kind of log-on"),

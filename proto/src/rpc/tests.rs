@@ -192,6 +192,17 @@ fn a_forged_fault_shows_at_the_next_answer() {
 }
 
 #[test]
+fn a_fault_with_a_wrong_signature_is_reported_and_ends_the_connection() {
+    let mut pair = Pair::new(true);
+    let response = pair.response(5);
+    let mut signed = fault(2, 0xC00E_0003);
+    signed.extend_from_slice(&response[response.len() - 24..]);
+    (signed[8], signed[10], signed[34]) = (56, 16, 0); // frag_length, auth_length, padding
+    assert_eq!(pair.outcome(signed), Ok(Some(Outcome::Fault(Fault(0xC00E_0003)))));
+    assert_eq!(pair.client.poll_failure(), Some(Error::BadSignature));
+}
+
+#[test]
 fn access_denied_is_a_refused_log_on_only_before_a_sealed_answer() {
     let mut pair = Pair::new(true);
     pair.request(1);

@@ -54,6 +54,12 @@ impl From<io::Error> for Error {
     }
 }
 
+impl From<proto::AuthError> for Error {
+    fn from(error: proto::AuthError) -> Self {
+        Self::Protocol(error.into())
+    }
+}
+
 /// Why a call has no response. A failing `Hresult` in a response is not an error here.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum CallError {

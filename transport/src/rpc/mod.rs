@@ -22,6 +22,8 @@
 
 mod client;
 mod error;
+#[cfg(feature = "kerberos")]
+mod kerberos;
 mod mapper;
 mod server;
 
@@ -30,6 +32,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub use client::{Auth, Client, ConnectOptions, Pending};
 pub use error::{CallError, Error};
+#[cfg(feature = "kerberos")]
+pub use kerberos::Kerberos;
 pub use mapper::{EndpointMapper, map_endpoint};
 pub use server::{Caller, Handled, Incoming, Reply, Server, ServerOptions, Service};
 

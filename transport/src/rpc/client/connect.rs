@@ -22,12 +22,17 @@ pub enum Auth {
     None,
     /// NTLMv2.
     Ntlm(Credentials),
+    /// Kerberos, through SPNEGO.
+    #[cfg(feature = "kerberos")]
+    Kerberos(crate::rpc::Kerberos),
 }
 
 impl Auth {
     async fn initiator(&self) -> Result<Option<Box<dyn Initiator>>, Error> {
         Ok(match self {
             Self::None => None,
+            #[cfg(feature = "kerberos")]
+            Self::Kerberos(kerberos) => Some(kerberos.initiator().await?),
             Self::Ntlm(user) => Some(Box::new(NtlmInitiator::new(user.clone(), SystemTime::now()))),
         })
     }
