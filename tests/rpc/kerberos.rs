@@ -22,7 +22,8 @@ fn export_keytab(user: &str, path: &Path) {
 
 async fn log_on(kerberos: Kerberos) -> Result<(), Error> {
     let options = ConnectOptions { auth: Auth::Kerberos(kerberos), ..Default::default() };
-    samr::open_builtin_domain(&connect(&options).await?).await.unwrap();
+    let client = tokio::spawn(async move { connect(&options).await }).await.unwrap()?;
+    samr::open_builtin_domain(&client).await.unwrap();
     Ok(())
 }
 

@@ -158,7 +158,14 @@ pub fn explain(settings: &Kerberos, message: &[u8]) -> Option<AuthError> {
     let error: KrbError = starts.find_map(|at| picky_asn1_der::from_bytes(&message[at..]).ok())?;
     let service = &settings.service_name;
     Some(match (error.0.error_code.0, &settings.identity) {
-        (code::KRB_AP_ERR_SKEW | code::KRB_AP_ERR_TKT_NYV, _) => AuthError::ClockSkew,
+        // Our tickets are new, so only a clock can make one expired or not yet valid.
+        (
+            code::KRB_AP_ERR_SKEW
+            | code::KRB_AP_ERR_TKT_NYV
+            | code::KRB_AP_ERR_TKT_EXPIRED
+            | code::KDC_ERR_NEVER_VALID,
+            _,
+        ) => AuthError::ClockSkew,
         (code::KDC_ERR_S_PRINCIPAL_UNKNOWN, _) => AuthError::UnknownService(service.clone()),
         (code::KDC_ERR_C_PRINCIPAL_UNKNOWN, _) => AuthError::UnknownUser(settings.user().clone()),
         (code::KDC_ERR_PREAUTH_FAILED, Identity::Password(_)) => {

@@ -21,7 +21,8 @@ use logon::{Logon, failed};
 /// A Kerberos log-on, for [`Auth::Kerberos`](super::Auth::Kerberos).
 ///
 /// Each connection gets tickets of its own, so none is ever used after it has expired. The
-/// accounts of the user and the server need AES keys.
+/// accounts of the user and the server need AES keys. If this machine's clock is hours off,
+/// the KDC's time is used instead.
 ///
 /// ```
 /// use msmq_proto::rpc::Credentials;

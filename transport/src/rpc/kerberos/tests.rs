@@ -1,4 +1,5 @@
 use msmq_proto::rpc::{AuthError, Credentials, Error, Sealer};
+use picky_krb::constants::error_codes::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
@@ -82,8 +83,8 @@ fn der(tag: u8, content: &[u8]) -> Vec<u8> {
     [&[tag, content.len() as u8], content].concat()
 }
 
-/// A `KRB-ERROR` (RFC 4120 5.9.1) with `KRB_AP_ERR_SKEW`.
-fn skew_error() -> Vec<u8> {
+/// A `KRB-ERROR` (RFC 4120 5.9.1).
+fn krb_error(code: u32) -> Vec<u8> {
     let field = |number: u8, tag, content: &[u8]| der(0xA0 + number, &der(tag, content));
     let name = [field(0, 2, &[2]), field(1, 0x30, &der(0x1B, b"krbtgt"))].concat();
     let fields = [
@@ -91,7 +92,7 @@ fn skew_error() -> Vec<u8> {
         field(1, 2, &[30]),
         field(4, 0x18, b"20200101000000Z"),
         field(5, 2, &[0]),
-        field(6, 2, &[37]),
+        field(6, 2, &[code as u8]),
         field(9, 0x1B, b"LAB.TEST"),
         field(10, 0x30, &name),
     ];
@@ -106,12 +107,15 @@ async fn clock_skew_is_named_whether_the_kdc_or_the_server_reports_it() {
         while let Ok((mut stream, _)) = kdc.accept().await {
             let mut request = vec![0; stream.read_u32().await.unwrap() as usize];
             stream.read_exact(&mut request).await.unwrap();
-            stream.write_u32(skew_error().len() as u32).await.unwrap();
-            stream.write_all(&skew_error()).await.unwrap();
+            let reply = krb_error(KRB_AP_ERR_SKEW);
+            stream.write_u32(reply.len() as u32).await.unwrap();
+            stream.write_all(&reply).await.unwrap();
         }
     });
     assert_eq!(kerberos.initiator().await.err(), Some(AuthError::ClockSkew));
 
-    let in_spnego = der(0xA1, &der(0x30, &der(0xA2, &der(4, &skew_error()))));
-    assert_eq!(super::logon::explain(&kerberos, &in_spnego), Some(AuthError::ClockSkew));
+    for code in [KRB_AP_ERR_SKEW, KRB_AP_ERR_TKT_EXPIRED, KRB_AP_ERR_TKT_NYV, KDC_ERR_NEVER_VALID] {
+        let in_spnego = der(0xA1, &der(0x30, &der(0xA2, &der(4, &krb_error(code)))));
+        assert_eq!(super::logon::explain(&kerberos, &in_spnego), Some(AuthError::ClockSkew));
+    }
 }
