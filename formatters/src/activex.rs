@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::primitive::Primitive;
 use crate::reader::Reader;
 use crate::ser::to_value;
-use crate::time::{DateTime, MAX_TICKS, Zone};
+use crate::time::{self, DateTime, MAX_TICKS, Zone};
 use crate::type_name::{self, TypeName};
 use crate::value::{Member, Value};
 
@@ -140,7 +140,7 @@ fn read_date(bits: u64) -> Result<DateTime> {
     }
     let days = f64::from_bits(bits);
     let millis = (days.trunc() * MILLIS_PER_DAY) + (days.fract().abs() * MILLIS_PER_DAY).round();
-    let clock = OLE_EPOCH.checked_add(SignedDuration::from_millis(millis as i64)).ok();
+    let clock = time::after(OLE_EPOCH, SignedDuration::from_millis(millis as i64)).ok();
     let clock = clock.filter(|clock| days.is_finite() && clock.year() >= 100);
     let clock = clock.ok_or_else(|| Error::malformed("neither ticks nor an OLE date").at(0))?;
     Ok(DateTime { clock, zone: Zone::Unspecified })

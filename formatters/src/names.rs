@@ -29,6 +29,8 @@ pub(crate) enum Placement<'a> {
     Element,
     /// `@name`: `[XmlAttribute]`.
     Attribute,
+    /// `#text`: `[XmlText]`.
+    Text,
     /// `name*`: a list under `[XmlElement]`, with no element around it.
     Repeated,
     /// `name/item`: a list under `[XmlArrayItem("item")]`.
@@ -37,7 +39,9 @@ pub(crate) enum Placement<'a> {
 
 /// A member's name without its XML marks, and what they said.
 pub(crate) fn unmark(name: &str) -> (&str, Placement<'_>) {
-    if let Some(name) = name.strip_prefix('@') {
+    if name == TEXT {
+        (name, Placement::Text)
+    } else if let Some(name) = name.strip_prefix('@') {
         (name, Placement::Attribute)
     } else if let Some(name) = name.strip_suffix('*') {
         (name, Placement::Repeated)

@@ -9,6 +9,7 @@ use serde::ser::{self, Serialize};
 use crate::error::{Error, Result};
 use crate::json::key_text;
 use crate::limits::{MAX_TYPED_DEPTH, deeper};
+use crate::names;
 use crate::primitive::{Primitive, parse};
 use crate::rust_type::{self, Known, dotnet_type};
 use crate::time::{self, DateTime};
@@ -189,7 +190,12 @@ impl ser::Serializer for Converter {
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Entries> {
-        Ok(Entries { of: self, keys: Column::default(), values: Column::default() })
+        Ok(Entries {
+            of: self,
+            keys: Column::default(),
+            values: Column::default(),
+            are_fields: Vec::new(),
+        })
     }
 
     fn serialize_struct(self, name: Name, _: usize) -> Result<Members> {
@@ -225,7 +231,9 @@ impl Column {
         let any = || TypeName::plain(type_name::OBJECT);
         let from_rust = from_rust.cloned().unwrap_or_else(any);
         if let Some(base) = self.bases.iter().flatten().next() {
-            return TypeName::plain(if *base == "anyType" { type_name::OBJECT } else { base });
+            let are_objects =
+                self.values.iter().all(|v| matches!(v, Value::Object(_) | Value::Null));
+            return if are_objects { TypeName::plain(*base) } else { any() };
         }
         let is_telling =
             |v: &&Value| **v != Value::Null && !v.as_list().is_some_and(<[_]>::is_empty);
@@ -303,6 +311,8 @@ struct Entries {
     of: Converter,
     keys: Column,
     values: Column,
+    /// Which keys are the names of flattened fields.
+    are_fields: Vec<bool>,
 }
 
 impl ser::SerializeMap for Entries {
@@ -311,6 +321,7 @@ impl ser::SerializeMap for Entries {
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
         self.keys.push(convert(key, self.of.depth)?);
+        self.are_fields.push(rust_name::<T>() == "str");
         Ok(())
     }
 
@@ -322,13 +333,16 @@ impl ser::SerializeMap for Entries {
 
     /// A struct with `#[serde(flatten)]` and a JSON object come this way too, and are objects.
     fn end(self) -> Result<Converted> {
-        let Self { of, keys, values } = self;
+        let Self { of, keys, values, are_fields } = self;
         let class = dotnet_type(of.rust);
         if class.name != type_name::DICTIONARY && keys.values.iter().all(|k| k.as_str().is_some()) {
             let entries = keys.values.iter().zip(values.values).zip(values.bases);
-            let members = entries.map(|((key, value), base)| {
+            let members = entries.zip(are_fields).map(|(((key, value), base), is_field)| {
+                let name = key_text(key);
                 let declared = if base.is_some() { Declared::Base } else { Declared::Same };
-                Member { declared, ..Member::new(key_text(key), value) }
+                // JSON has these two marks from the untyped view of XML.
+                let has_marks = is_field || name.starts_with('@') || name == names::TEXT;
+                Member { name: name.into(), value, declared, has_marks }
             });
             return done(Value::object(class, members.collect()));
         }
@@ -375,7 +389,7 @@ impl Members {
             _ if base.is_some() => Declared::Base,
             _ => Declared::Same,
         };
-        self.members.push(Member { name: name.into(), value, declared });
+        self.members.push(Member { name: name.into(), value, declared, has_marks: true });
         Ok(())
     }
 }

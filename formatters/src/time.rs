@@ -57,8 +57,7 @@ impl DateTime {
             _ => Zone::Local,
         };
         let ticks = bits & ((1 << KIND_SHIFT) - 1);
-        let clock = FIRST_DAY.checked_add(from_ticks(ticks as i64));
-        Ok(Self { clock: clock.map_err(|_| Error::malformed("a date after the year 9999"))?, zone })
+        Ok(Self { clock: after(FIRST_DAY, from_ticks(ticks as i64))?, zone })
     }
 
     pub(crate) fn to_bits(self) -> Result<u64> {
@@ -129,7 +128,7 @@ impl FromStr for DateTime {
         // An xs:date may have an offset without a time, which ISO 8601 does not allow.
         let with_time = text
             .split_at_checked("yyyy-mm-dd".len())
-            .filter(|(_, zone)| zone.starts_with(['Z', '+', '-']))
+            .filter(|(date, zone)| !date.starts_with('-') && zone.starts_with(['Z', '+', '-']))
             .map(|(date, zone)| format!("{date}T00:00{zone}"));
         let pieces =
             Pieces::parse(with_time.as_deref().unwrap_or(text)).map_err(Error::mismatch)?;
@@ -164,6 +163,14 @@ impl<'de> Deserialize<'de> for DateTime {
         }
         deserializer.deserialize_str(Text)
     }
+}
+
+/// Goes by way of 1970, since jiff adds no duration longer than from then to the year 9999.
+#[inline]
+pub(crate) fn after(epoch: civil::DateTime, duration: SignedDuration) -> Result<civil::DateTime> {
+    const UNIX_EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+    let since_1970 = epoch.duration_since(UNIX_EPOCH).saturating_add(duration);
+    UNIX_EPOCH.checked_add(since_1970).map_err(|_| Error::malformed("a date after the year 9999"))
 }
 
 #[inline]

@@ -43,7 +43,8 @@ pub(crate) const BUILTINS: &[Builtin] = {
         named(["System.Double", "double", "double", "f64"]),
         named(["System.Decimal", "decimal", "decimal", "Decimal"]),
         named(["System.DateTime", "DateTime", "dateTime", "Timestamp"]),
-        named(["System.DateTimeOffset", "DateTimeOffset", "dateTimeOffset", "Zoned"]),
+        // In XML, .NET Framework reads a time with an offset only as a DateTime.
+        named(["System.DateTimeOffset", "DateTimeOffset", "dateTime", "Zoned"]),
         named(["System.TimeSpan", "TimeSpan", "TimeSpan", "SignedDuration"]),
         named(["System.Guid", "Guid", "guid", "Uuid"]),
         named([OBJECT, "object", "anyType", "()"]),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::names::{self, Placement};
 use crate::primitive::Primitive;
 use crate::type_name::{self, TypeName};
 
@@ -76,6 +77,8 @@ pub struct Member {
     /// The value.
     pub value: Value,
     pub(crate) declared: Declared,
+    /// Whether the name is a Rust field's, in which marks have a meaning, and not just data.
+    pub(crate) has_marks: bool,
 }
 
 /// How a member's declared type relates to its value's, which XML has to show.
@@ -90,7 +93,12 @@ pub(crate) enum Declared {
 
 impl Member {
     pub(crate) fn new(name: impl Into<Arc<str>>, value: Value) -> Self {
-        Self { name: name.into(), value, declared: Declared::Same }
+        Self { name: name.into(), value, declared: Declared::Same, has_marks: false }
+    }
+
+    /// The name without its marks, and what they said.
+    pub(crate) fn unmarked(&self) -> (&str, Placement<'_>) {
+        if self.has_marks { names::unmark(&self.name) } else { (&self.name, Placement::Element) }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Unfolds a graph into a [`Value`]: shared objects are repeated, and cycles become pointers.
 
 use std::collections::HashMap;
-use std::fmt::Write;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::graph::{Field, Graph, Slot};
+use super::graph::{Field, Graph, Slot, Type};
 use super::layout::Layout;
 use super::view::{Instance, Items, Place, View};
 use crate::dataset;
@@ -33,146 +33,166 @@ impl<'a> Graph<'a> {
 }
 
 impl Place<'_> {
+    /// Keeps a stack of its own, so that a long chain of references cannot overflow the thread's.
     pub(super) fn expand(self) -> Result<Value> {
         let mut expander = Expander {
             graph: self.graph,
-            path: Vec::new(),
-            open: HashMap::new(),
+            stack: Vec::new(),
+            depths: HashMap::new(),
             names: HashMap::new(),
             item_types: HashMap::new(),
         };
-        expander.value(self.slot)
+        expander.run(self).map_err(|error| expander.stack.iter().rfold(error, Frame::locate))
     }
 }
 
-enum Step<'a> {
-    Member(&'a str),
-    Key(String),
-    Index(usize),
+/// A list, dictionary or object whose parts are being expanded.
+struct Frame<'a> {
+    place: Place<'a>,
+    shape: Shape<'a>,
+    /// The parts to come. A dictionary has all its keys, and then all its values.
+    slots: Items<'a>,
+    values: Vec<Value>,
+}
+
+enum Shape<'a> {
+    List,
+    /// The JSON view has pairs if any key has parts, and pointers follow it.
+    Map {
+        len: usize,
+        as_pairs: bool,
+    },
+    Object(Instance<'a>, Arc<[Arc<str>]>),
+}
+
+impl Frame<'_> {
+    /// The way to the part in hand, as in a JSON Pointer (RFC 6901).
+    fn step(&self) -> String {
+        let escape = |name: &str| name.replace('~', "~0").replace('/', "~1");
+        let at = self.values.len();
+        match self.shape {
+            Shape::List => at.to_string(),
+            Shape::Map { len, .. } if at < len => format!("{at}/0"),
+            Shape::Map { len, as_pairs: true } => format!("{}/1", at - len),
+            Shape::Map { len, .. } => escape(&key_text(&self.values[at - len])),
+            Shape::Object(_, ref names) => escape(&names[at]),
+        }
+    }
+
+    fn locate(error: Error, frame: &Self) -> Error {
+        match (frame.place.locate(error), &frame.shape) {
+            (error, Shape::Object(..)) => error.in_member(frame.step()),
+            (error, _) => error.in_item(frame.step()),
+        }
+    }
+
+    fn push(&mut self, value: Value) {
+        if let Shape::Map { len, as_pairs } = &mut self.shape {
+            *as_pairs |= self.values.len() < *len && value.is_composite();
+        }
+        self.values.push(value);
+    }
 }
 
 struct Expander<'a> {
     graph: &'a Graph<'a>,
-    path: Vec<Step<'a>>,
-    /// The enclosing objects, each with the length of its path.
-    open: HashMap<u32, usize>,
-    /// The names of each class's members, shared by its instances. The key is its first field.
-    names: HashMap<usize, Arc<[Arc<str>]>>,
+    stack: Vec<Frame<'a>>,
+    /// Where each enclosing object is in `stack`.
+    depths: HashMap<u32, usize>,
+    /// The names of each class's members, shared by its instances. The key is its fields.
+    names: HashMap<Range<usize>, Arc<[Arc<str>]>>,
     item_types: HashMap<(&'a str, u8), Arc<TypeName>>,
 }
 
 impl<'a> Expander<'a> {
-    fn value(&mut self, slot: Slot<'a>) -> Result<Value> {
-        let place = self.graph.place(slot);
-        let Slot::Object(index) = slot else { return scalar(place) };
-        if let Some(&len) = self.open.get(&index) {
-            return self.pointer(len).map_err(|error| place.locate(error));
-        }
-        self.open.insert(index, self.path.len());
-        let value = match limits::deeper(self.path.len(), MAX_DEPTH).and_then(|_| place.view()) {
-            Ok(View::Scalar(scalar)) => Ok(from_scalar(place, scalar)),
-            Ok(View::List(items)) => self.list(place, items),
-            Ok(View::Map(entries)) => self.map(place, entries),
-            Ok(View::Object(instance)) => self.object(instance),
-            Err(error) => Err(error),
-        };
-        self.open.remove(&index);
-        value.map_err(|error| place.locate(error))
-    }
-
-    fn inside(&mut self, step: Step<'a>, slot: Slot<'a>) -> Result<Value> {
-        self.path.push(step);
-        let value = self.value(slot);
-        match (value, self.path.pop()) {
-            (Err(error), Some(Step::Member(name))) => Err(error.in_member(name)),
-            (Err(error), Some(Step::Key(key))) => Err(error.in_item(key)),
-            (Err(error), Some(Step::Index(index))) => Err(error.in_item(index)),
-            (value, _) => value,
-        }
-    }
-
-    /// A JSON Pointer (RFC 6901) to the enclosing value whose path has `len` steps.
-    fn pointer(&self, len: usize) -> Result<Value> {
-        let escape = |name: &str| name.replace('~', "~0").replace('/', "~1");
-        let mut pointer = "#".to_owned();
-        for step in &self.path[..len] {
-            let _ = match step {
-                Step::Member(name) => write!(pointer, "/{}", escape(name)),
-                Step::Key(key) => write!(pointer, "/{}", escape(key)),
-                Step::Index(index) => write!(pointer, "/{index}"),
+    fn run(&mut self, root: Place<'a>) -> Result<Value> {
+        let mut finished = self.enter(root)?;
+        while let Some(frame) = self.stack.last_mut() {
+            finished.take().into_iter().for_each(|value| frame.push(value));
+            finished = match frame.slots.next() {
+                Some(slot) => self.enter(self.graph.place(slot))?,
+                None => self.stack.pop().map(|frame| self.leave(frame)).transpose()?,
             };
         }
-        self.graph.budget.spend(len, pointer.len())?;
-        Ok(Value::Cycle(pointer))
+        Ok(finished.unwrap_or(Value::Null))
     }
 
-    fn list(&mut self, place: Place<'a>, items: Items<'a>) -> Result<Value> {
-        let declared = items.item_type;
-        self.graph.budget.spend(1, declared.name.len())?;
-        let known = self.item_types.entry((declared.name, declared.arrays));
-        let mut item_type = known.or_insert_with(|| declared.type_name()).clone();
-        let mut values = Vec::with_capacity(items.size_hint().0);
-        if item_type.name == type_name::OBJECT
-            && let Some([argument]) = self.generic_arguments(place)
+    /// The value if it has no parts. Otherwise it goes on the stack.
+    fn enter(&mut self, place: Place<'a>) -> Result<Option<Value>> {
+        if let Slot::Object(index) = place.slot
+            && let Some(&depth) = self.depths.get(&index)
         {
-            item_type = argument.clone();
+            let steps = self.stack[..depth].iter().map(|frame| format!("/{}", frame.step()));
+            let pointer = format!("#{}", steps.collect::<String>());
+            self.graph.budget.spend(depth, pointer.len())?;
+            return Ok(Some(Value::Cycle(pointer)));
         }
-        for (index, slot) in items.enumerate() {
-            values.push(self.inside(Step::Index(index), slot)?);
-        }
-        Ok(Value::array(item_type, values))
-    }
-
-    fn generic_arguments(&self, place: Place<'a>) -> Option<&'a [Arc<TypeName>]> {
-        Some(self.graph.instance(place.slot)?.class.type_name().arguments())
-    }
-
-    fn map(&mut self, place: Place<'a>, slots: Vec<(Slot<'a>, Slot<'a>)>) -> Result<Value> {
-        let mut entries = Vec::with_capacity(slots.len());
-        for (index, &(key, _)) in slots.iter().enumerate() {
-            self.path.push(Step::Index(index));
-            entries.push((self.inside(Step::Index(0), key)?, Value::Null));
-            self.path.pop();
-        }
-        // Pointers follow the JSON view, which has pairs if any key has parts.
-        let as_pairs = entries.iter().any(|(key, _)| key.is_composite());
-        for (index, ((key, value), (_, slot))) in entries.iter_mut().zip(slots).enumerate() {
-            if as_pairs {
-                self.path.push(Step::Index(index));
-                *value = self.inside(Step::Index(1), slot)?;
-                self.path.pop();
-            } else {
-                *value = self.inside(Step::Key(key_text(key).into_owned()), slot)?;
+        let (shape, slots) = match place.view()? {
+            View::Scalar(scalar) => return from_scalar(place, scalar).map(Some),
+            View::List(items) => (Shape::List, items),
+            View::Map(entries) => {
+                let (mut keys, values): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+                let shape = Shape::Map { len: keys.len(), as_pairs: false };
+                keys.extend(values);
+                (shape, Items::of(Type::OBJECT, keys))
             }
-        }
-        let types = match self.generic_arguments(place) {
-            Some([key, value]) => [key.clone(), value.clone()],
-            _ => [(); 2].map(|()| TypeName::plain(type_name::OBJECT)),
-        };
-        Ok(Value::Map(Box::new(Map { entries, types })))
-    }
-
-    fn object(&mut self, instance: Instance<'a>) -> Result<Value> {
-        let class = instance.class;
-        let names = match instance.slots {
-            [] => Arc::default(),
-            _ => {
+            View::Object(instance) => {
                 let names = || instance.members().map(|(field, _)| field.name.into()).collect();
-                self.names.entry(class.fields.start).or_insert_with(names).clone()
+                let names = self.names.entry(instance.class.fields.clone()).or_insert_with(names);
+                let slots: Vec<_> = instance.members().map(|(_, slot)| *slot).collect();
+                (Shape::Object(instance, names.clone()), Items::of(Type::OBJECT, slots))
             }
         };
-        let mut members = Vec::with_capacity(names.len());
-        for ((field, slot), name) in instance.members().zip(names.iter()) {
-            let value = self.inside(Step::Member(field.name), *slot)?;
-            members.push(Member {
-                name: name.clone(),
-                declared: self.declared(field, *slot),
-                value,
-            });
+        limits::deeper(self.stack.len(), MAX_DEPTH)?;
+        if let Slot::Object(index) = place.slot {
+            self.depths.insert(index, self.stack.len());
         }
-        match class.layout {
-            Layout::Data => dataset::from_members(&members, self.graph.budget),
-            _ => Ok(Value::object(class.type_name().clone(), members)),
+        let values = Vec::with_capacity(slots.size_hint().0);
+        self.stack.push(Frame { place, shape, slots, values });
+        Ok(None)
+    }
+
+    fn leave(&mut self, Frame { place, shape, slots, mut values }: Frame<'a>) -> Result<Value> {
+        if let Slot::Object(index) = place.slot {
+            self.depths.remove(&index);
+        }
+        let class = self.graph.instance(place.slot).map(|instance| instance.class.type_name());
+        let arguments = class.map_or(&[][..], |class| class.arguments());
+        match shape {
+            Shape::List => {
+                let item_type = match (slots.item_type, arguments) {
+                    (Type { name: type_name::OBJECT, arrays: 0, .. }, [argument]) => argument,
+                    (declared, _) => {
+                        self.graph.budget.spend(0, declared.name.len())?;
+                        let known = self.item_types.entry((declared.name, declared.arrays));
+                        known.or_insert_with(|| declared.type_name())
+                    }
+                };
+                Ok(Value::array(item_type.clone(), values))
+            }
+            Shape::Map { len, .. } => {
+                let types = match arguments {
+                    [key, value] => [key.clone(), value.clone()],
+                    _ => [(); 2].map(|()| TypeName::plain(type_name::OBJECT)),
+                };
+                let second_half = values.split_off(len);
+                let entries = values.into_iter().zip(second_half).collect();
+                Ok(Value::Map(Box::new(Map { entries, types })))
+            }
+            Shape::Object(instance, names) => {
+                let members = instance.members().zip(names.iter()).zip(values);
+                let members: Vec<_> = members
+                    .map(|(((field, slot), name), value)| Member {
+                        declared: self.declared(field, *slot),
+                        ..Member::new(name.clone(), value)
+                    })
+                    .collect();
+                match instance.class.layout {
+                    Layout::Data => dataset::from_members(&members, self.graph.budget)
+                        .map_err(|error| place.locate(error)),
+                    _ => Ok(Value::object(instance.class.type_name().clone(), members)),
+                }
+            }
         }
     }
 
@@ -193,25 +213,18 @@ impl<'a> Expander<'a> {
     }
 }
 
-fn scalar(place: Place<'_>) -> Result<Value> {
-    match (place.slot, place.view()?) {
-        (Slot::Decimal(text), _) => {
-            let invalid = |_| Error::malformed("a decimal is not a number");
-            Ok(Primitive::decimal(text.parse().map_err(invalid)?).into())
-        }
-        (_, View::Scalar(scalar)) => Ok(from_scalar(place, scalar)),
-        _ => Ok(Value::Null),
-    }
-}
-
-fn from_scalar(place: Place<'_>, scalar: Scalar<'_>) -> Value {
-    match scalar {
+fn from_scalar(place: Place<'_>, scalar: Scalar<'_>) -> Result<Value> {
+    Ok(match scalar {
         Scalar::Null => Value::Null,
         Scalar::Primitive(number) if matches!(place.layout(), Layout::Enum) => {
             Value::Enum(Box::new(Enum { type_name: place.type_name(), number, name: None }))
         }
         Scalar::Primitive(primitive) => primitive.into(),
+        Scalar::Text(text) if matches!(place.slot, Slot::Decimal(_)) => {
+            let invalid = |_| Error::malformed("a decimal is not a number");
+            Primitive::decimal(text.parse().map_err(invalid)?).into()
+        }
         Scalar::Text(text) | Scalar::Xml(text) => Value::String(text.into_owned()),
         Scalar::Bytes(bytes) => Value::Bytes(bytes.to_vec()),
-    }
+    })
 }

@@ -155,7 +155,8 @@ impl<'a> Parser<'a> {
         }
         let id = self.reader.i32()?;
         let index = self.add(offset, Content::Simple(Slot::Null))?;
-        if !self.ids.insert(id, index) {
+        // Under FormatterTypeStyle.XsdString, every string has the id -1.
+        if !self.ids.insert(id, index) && (tag, id) != (records::STRING, -1) {
             return Err(Error::malformed(format_args!("two objects have the id {id}")).at(offset));
         }
         let content = if tag == records::STRING {

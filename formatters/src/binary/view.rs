@@ -67,11 +67,17 @@ impl<'a> Items<'a> {
         Self { item_type, slots: slots.into(), next: 0, nulls: 0, left: len }
     }
 
+    /// From slots that hold no runs.
+    pub(super) fn of(item_type: Type<'a>, slots: impl Into<Cow<'a, [Slot<'a>]>>) -> Self {
+        let slots = slots.into();
+        let len = slots.len();
+        Self::new(item_type, slots, len)
+    }
+
     fn rearranged(mut self, rearrange: impl FnOnce(&mut Vec<Slot<'a>>)) -> Self {
         let mut slots: Vec<_> = self.by_ref().collect();
         rearrange(&mut slots);
-        let len = slots.len();
-        Self::new(self.item_type, slots, len)
+        Self::of(self.item_type, slots)
     }
 }
 
@@ -141,7 +147,7 @@ impl<'a> Graph<'a> {
                 let bytes = &bytes[..take(bytes.len())?];
                 let slots: Vec<_> =
                     bytes.iter().map(|&byte| Slot::Primitive(byte.into())).collect();
-                Ok(Items::new(Type::named(type_name::BYTE), slots, bytes.len()))
+                Ok(Items::of(Type::named(type_name::BYTE), slots))
             }
             _ => Err(corrupt()),
         }
@@ -181,7 +187,7 @@ impl<'a> Graph<'a> {
     fn framework_view(&'a self, this: Instance<'a>, wrappers: usize) -> Result<View<'a>> {
         let size = |field: Option<usize>| field.map(|field| this.count(field)).transpose();
         let array = |field: usize, len: Option<usize>| self.array(this.slots[field], size(len)?);
-        let empty = || Items::new(Type::OBJECT, Vec::new(), 0);
+        let empty = || Items::of(Type::OBJECT, Vec::new());
         Ok(match this.class.layout {
             Layout::Enum => self.view(this.slots[0], wrappers)?,
             Layout::Version(fields) => {
@@ -190,7 +196,7 @@ impl<'a> Graph<'a> {
                 View::Scalar(Scalar::Text(parts.join(".").into()))
             }
             Layout::Wrapper(first, second) => match (this.slots[first], this.slots[second]) {
-                (Slot::Null, Slot::Null) if is_dictionary(this.fields[first].name) => {
+                (Slot::Null, Slot::Null) if this.fields[first].name == "hashtable" => {
                     View::Map(Vec::new())
                 }
                 (Slot::Null, Slot::Null) => View::List(empty()),
@@ -269,10 +275,6 @@ impl<'a> Graph<'a> {
     }
 }
 
-fn is_dictionary(field: &str) -> bool {
-    field == "hashtable"
-}
-
 impl<'a> Place<'a> {
     #[inline]
     pub(super) fn view(self) -> Result<View<'a>> {
@@ -323,9 +325,7 @@ impl<'a> Node<'a> for Place<'a> {
         let items = match (self.view()?, self.layout()) {
             (View::List(items), _) => items,
             (View::Scalar(Scalar::Bytes(_)), _) => self.graph.array(self.slot, None)?,
-            (View::Object(tuple), Layout::Tuple) => {
-                Items::new(Type::OBJECT, tuple.slots, tuple.slots.len())
-            }
+            (View::Object(tuple), Layout::Tuple) => Items::of(Type::OBJECT, tuple.slots),
             _ => return Ok(None),
         };
         Ok(Some(items.map(move |slot| self.graph.place(slot))))

@@ -321,12 +321,15 @@ impl<'a> Writer<'a> {
         let class = self.encoder.classes.get(object.type_name.name());
         let as_properties =
             class.and_then(|c| c.auto_properties).unwrap_or(self.encoder.auto_properties);
-        let field_name = |name: &'a str| match names::unmark(name).0 {
-            name if as_properties && names::bare(name) == name => names::backing_field(name).into(),
-            name => Cow::Borrowed(name),
-        };
         let fields = object.members.iter().map(|member| {
-            (field_name(&member.name), Field::new(&member.value, member.declared == Declared::Base))
+            let name = member.unmarked().0;
+            let is_exact = names::split_field(name).1 != name;
+            let name: Cow<'_, str> = if as_properties && !is_exact {
+                names::backing_field(name).into()
+            } else {
+                name.into()
+            };
+            (name, Field::new(&member.value, member.declared == Declared::Base))
         });
         self.class(&object.type_name, &fields.collect::<Vec<_>>())
     }

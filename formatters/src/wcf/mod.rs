@@ -138,9 +138,8 @@ impl<'a> Encoding<'a> {
     fn message(&mut self, mut envelope: Reader<'a>, budget: &Budget) -> Result<Message> {
         let offset = envelope.offset();
         let xml = match self {
-            Self::Text(named) => {
-                charset::raw_text(envelope.rest(), *named).map(|raw| raw.text.into())
-            }
+            Self::Text(named) => charset::raw_text(envelope.rest(), *named)
+                .map(|raw| without_declaration(&raw.text).into()),
             Self::Binary => nbfx::to_xml(envelope, &Dictionary::default(), budget),
             Self::BinarySession(dictionary) => {
                 dictionary.extend(envelope.sized()?)?;
@@ -149,6 +148,12 @@ impl<'a> Encoding<'a> {
         };
         xml.and_then(|xml| Message::new(xml, budget)).map_err(|error| error.at(offset))
     }
+}
+
+/// Once decoded, the text is no longer in the charset that it declares.
+fn without_declaration(xml: &str) -> &str {
+    let declared = xml.strip_prefix("<?xml ").and_then(|rest| rest.split_once("?>"));
+    declared.map_or(xml, |(_, rest)| rest)
 }
 
 impl Message {

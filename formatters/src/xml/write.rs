@@ -115,7 +115,7 @@ impl Writer {
     fn state_type(&mut self, actual: &TypeName) {
         let name = actual.xml_name();
         let (prefix, name) = match name.as_str() {
-            "guid" | "char" | "TimeSpan" | "dateTimeOffset" => {
+            "guid" | "char" | "TimeSpan" => {
                 self.attribute("xmlns:q1", WSDL_TYPES);
                 ("q1:", name)
             }
@@ -173,13 +173,15 @@ impl Writer {
 
     fn attribute_members(&mut self, members: &[Member]) -> Result<()> {
         let mut written = HashSet::new();
-        for Member { name, value, .. } in members.iter().filter(|m| m.value != Value::Null) {
-            if let (name, Placement::Attribute) = names::unmark(name) {
-                if !written.insert(name) {
+        for member in members.iter().filter(|member| member.value != Value::Null) {
+            if let (name, Placement::Attribute) = member.unmarked() {
+                let name = &*element_name(name, true);
+                if !written.insert(name.to_owned()) {
                     return Err(Error::unencodable("the attribute is given twice").in_member(name));
                 }
-                self.out.extend([" ", &element_name(name), "=\""]);
-                self.text(value, Context::Attribute).map_err(|error| error.in_member(name))?;
+                self.out.extend([" ", name, "=\""]);
+                self.text(&member.value, Context::Attribute)
+                    .map_err(|error| error.in_member(name))?;
                 self.out.push('"');
             }
         }
@@ -205,7 +207,7 @@ impl Writer {
     fn members(&mut self, members: &[Member]) -> Result<bool> {
         let mut is_indented = true;
         for member in members {
-            let is_text = &*member.name == names::TEXT;
+            let is_text = member.unmarked().1 == Placement::Text;
             is_indented &= !is_text;
             let written = match is_text {
                 true => self.text(&member.value, Context::Content),
@@ -216,15 +218,15 @@ impl Writer {
         Ok(is_indented)
     }
 
-    fn member(&mut self, Member { name, value, declared }: &Member) -> Result<()> {
-        let (name, placement) = names::unmark(name);
-        let (name, is_base) = (element_name(name), *declared == Declared::Base);
+    fn member(&mut self, member: &Member) -> Result<()> {
+        let (Member { value, declared, .. }, (name, placement)) = (member, member.unmarked());
+        let (name, is_base) = (element_name(name, member.has_marks), *declared == Declared::Base);
         match (placement, value) {
             (Placement::Attribute, _) => Ok(()),
             (_, Value::Null) if *declared != Declared::Nullable => Ok(()),
             (Placement::Repeated, Value::List(list)) => self.items(list, Some(&name)),
             (Placement::Items(item), _) => {
-                self.element(&name, value, is_base, Some(&element_name(item)))
+                self.element(&name, value, is_base, Some(&element_name(item, false)))
             }
             _ => self.element(&name, value, is_base, None),
         }
@@ -256,8 +258,9 @@ impl Writer {
     }
 }
 
-fn element_name(member: &str) -> std::borrow::Cow<'_, str> {
-    match names::split_field(member).1 {
+/// A Rust field may have a binary field's exact name, which XML does not use.
+fn element_name(member: &str, has_marks: bool) -> std::borrow::Cow<'_, str> {
+    match if has_marks { names::split_field(member).1 } else { member } {
         "" => "_".into(),
         name => names::escape(name),
     }
