@@ -17,6 +17,6 @@ pub use address::{Address, AddressError, AddressKind, Computer, QueuePath, Suffi
 pub use body::{Body, BodyType};
 pub use hresult::Hresult;
 pub use message::{
-    Acks, BodyError, Class, InvalidMessage, Message, MessageId, Mode, ParseIdError,
+    Acks, BodyError, Class, InvalidMessage, LookupId, Message, MessageId, Mode, ParseIdError,
     ReceivedMessage, Sid, Transaction,
 };

@@ -1,6 +1,7 @@
 //! Queue addresses (MS-MQMQ 2.1): what they name, and their canonical spelling.
 
 mod error;
+mod format;
 mod parse;
 
 use std::fmt;

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use bytes::BufMut;
 use uuid::Uuid;
 
+use super::Mode;
+
 /// Text that is not the identifier it should be.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("not a {what}; write it as {example}")]
@@ -64,6 +66,47 @@ impl FromStr for MessageId {
         };
         let example = r"3f2b8c1e-5a47-4d09-9b6e-71c0a2d4e8f5\42";
         parse().ok_or(ParseIdError { what: "message id", example })
+    }
+}
+
+/// A message's place in a server's queue (MS-MQDMPR 3.1.1.12), for as long as it stays there.
+///
+/// Remote read returns only the low seven bytes, so the top one may differ from what a Windows
+/// application sees. Either form finds the message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LookupId(pub u64);
+
+impl LookupId {
+    const TOP: u32 = 56;
+
+    /// Ids must rise along a queue, which priorities sort unless it is transactional.
+    #[doc(hidden)]
+    pub fn likely(sequence: u64, mode: Mode, priority: u8) -> Self {
+        Self(sequence).with_top(if mode == Mode::Transactional { 0 } else { 7 - priority })
+    }
+
+    /// The id if the server does as MS-MQDMPR 3.1.7.1.9 says, which is the other way round. The low
+    /// bytes are unique on the server, so this cannot name another message.
+    #[doc(hidden)]
+    pub fn other_reading(self) -> Self {
+        self.with_top(if self.0 >> Self::TOP == 0 { 7 } else { 0 })
+    }
+
+    /// The low seven bytes.
+    #[doc(hidden)]
+    pub fn sequence(self) -> u64 {
+        self.with_top(0).0
+    }
+
+    #[doc(hidden)]
+    pub fn with_top(self, top: u8) -> Self {
+        Self(self.0 & ((1 << Self::TOP) - 1) | u64::from(top) << Self::TOP)
+    }
+}
+
+impl fmt::Display for LookupId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

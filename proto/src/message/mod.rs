@@ -16,7 +16,7 @@ use crate::mqqb::packet::{
 use crate::{Address, Body};
 
 pub use class::{Acks, Class};
-pub use id::{MessageId, ParseIdError, Sid};
+pub use id::{LookupId, MessageId, ParseIdError, Sid};
 pub use received::{BodyError, ReceivedMessage, Transaction};
 
 /// The longest label, in UTF-16 units (MS-MQMQ 2.2.19.3).

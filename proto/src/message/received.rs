@@ -6,8 +6,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use bytes::{Bytes, BytesMut};
 use uuid::Uuid;
 
-use super::{Acks, Class, InvalidMessage, Message, MessageId, Mode, Sid};
-use crate::mqqb::packet::{INFINITE, QueueRef, TransactionHeader, UserMessage};
+use super::{Acks, Class, InvalidMessage, LookupId, Message, MessageId, Mode, Sid};
+use crate::mqqb::packet::reader::invalid;
+use crate::rpc::remote_read::StartReceiveResponse;
+use crate::mqqb::packet::{DecodeError, INFINITE, MAX_PACKET_SIZE, QueueRef, TransactionHeader, UserMessage};
 use crate::{Address, Body, BodyType, utf16};
 
 /// A message that has arrived, with every property. Cloning shares its bytes.
@@ -22,6 +24,10 @@ pub struct ReceivedMessage {
     body_len: u32,
     arrived: u32,
     expires: u32,
+    /// Zero unless it was read from a server's queue.
+    lookup_id: u64,
+    /// Whether the packet lacks the `body_len` bytes of its body.
+    body_left_out: bool,
     mode: Mode,
     wants_to_hear_of_removal: bool,
 }
@@ -33,6 +39,9 @@ pub enum BodyError {
     /// The sender encrypted it for a Windows queue manager.
     #[error("the body is encrypted, which is not supported; have it sent without encryption")]
     Encrypted,
+    /// It was peeked at without its body.
+    #[error("the body was not fetched; peek with bodies, or receive the message")]
+    NotFetched,
 }
 
 impl ReceivedMessage {
@@ -45,6 +54,8 @@ impl ReceivedMessage {
             body_len: headers.properties.body.len() as u32,
             arrived,
             expires: headers.sent_time.saturating_add(headers.time_to_be_received),
+            lookup_id: 0,
+            body_left_out: false,
             mode: headers.mode(),
             wants_to_hear_of_removal: headers.properties.acks.contains(Acks::RECEIVED)
                 || headers.properties.acks.contains(Acks::NOT_RECEIVED)
@@ -61,6 +72,20 @@ impl ReceivedMessage {
         packet.extend_from_slice(headers.properties.body);
         headers.encode_after_body(&mut packet);
         Self::new(packet.freeze(), &UserMessage { body_offset, ..*headers }, arrived)
+    }
+
+    /// The message in a successful answer to R_StartReceive. It gets bytes of its own, so that it
+    /// pins no read buffer.
+    #[doc(hidden)]
+    pub fn pulled(answer: &StartReceiveResponse) -> Result<Self, DecodeError> {
+        let (headers, left_out) = UserMessage::decode_pulled(&answer.sections)?;
+        if headers.size() > MAX_PACKET_SIZE {
+            return invalid("SectionSize", headers.size() as u32, "at most 4 MiB and the trailers");
+        }
+        let mut message = Self::from_headers(&headers, answer.arrive_time);
+        message.lookup_id = LookupId::likely(answer.sequence_id, headers.mode(), headers.priority).0;
+        (message.body_len, message.body_left_out) = (left_out.unwrap_or(message.body_len), left_out.is_some());
+        Ok(message)
     }
 
     /// What `message` becomes when its own server puts it in the queue `to` at the Unix time `now`.
@@ -99,16 +124,30 @@ impl ReceivedMessage {
     /// The body with its type.
     pub fn body(&self) -> Result<Body, BodyError> {
         let headers = self.headers();
+        if self.body_left_out {
+            return Err(BodyError::NotFetched);
+        }
         if headers.is_encrypted() {
             return Err(BodyError::Encrypted);
         }
         Ok(Body::new(self.packet.slice_ref(self.raw_body()), headers.properties.body_type))
     }
 
-    /// The body's bytes as they came: cipher text if [`body`](Self::body) says that it is encrypted.
+    /// The body's bytes as they came. Where [`body`](Self::body) fails, they are cipher text or
+    /// empty.
     pub fn raw_body(&self) -> &[u8] {
-        let start = self.body_start as usize;
-        self.packet.get(start..start + self.body_len as usize).unwrap_or_default()
+        let (start, len) = (self.body_start as usize, if self.body_left_out { 0 } else { self.body_len() });
+        self.packet.get(start..start + len).unwrap_or_default()
+    }
+
+    /// The body's size in bytes, even if it was not fetched.
+    pub fn body_len(&self) -> usize {
+        self.body_len as usize
+    }
+
+    /// What finds it again in the server's queue that it was read from. `None` in an inbox.
+    pub fn lookup_id(&self) -> Option<LookupId> {
+        (self.lookup_id != 0).then_some(LookupId(self.lookup_id))
     }
 
     /// How the body is to be read.

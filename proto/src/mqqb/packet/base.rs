@@ -27,6 +27,20 @@ pub(super) struct BaseHeader {
 impl BaseHeader {
     #[inline(always)]
     pub(super) fn decode(r: &mut Reader<'_>) -> Decoded<Self> {
+        let base = Self::read(r)?;
+        let size = base.packet_size as u32;
+        if !(BASE_SIZE + 4..=MAX_PACKET_SIZE).contains(&base.packet_size) {
+            return invalid("PacketSize", size, "from 20 bytes to 4 MiB (0x400000)");
+        }
+        if base.flags & INTERNAL != 0 && base.packet_size > super::internal::LARGEST {
+            return invalid("PacketSize", size, "at most 572 in an internal packet");
+        }
+        Ok(base)
+    }
+
+    /// As `decode`, but takes any PacketSize.
+    #[inline(always)]
+    pub(super) fn read(r: &mut Reader<'_>) -> Decoded<Self> {
         let version = r.u8("VersionNumber")?;
         if version != VERSION {
             return invalid("VersionNumber", version, "0x10; is the peer speaking MSMQ?");
@@ -37,14 +51,7 @@ impl BaseHeader {
         if signature != SIGNATURE {
             return invalid("Signature", signature, "0x524f494c; is the peer speaking MSMQ?");
         }
-        let size = r.u32("PacketSize")?;
-        let packet_size = size as usize;
-        if !(BASE_SIZE + 4..=MAX_PACKET_SIZE).contains(&packet_size) {
-            return invalid("PacketSize", size, "from 20 bytes to 4 MiB (0x400000)");
-        }
-        if flags & INTERNAL != 0 && packet_size > super::internal::LARGEST {
-            return invalid("PacketSize", size, "at most 572 in an internal packet");
-        }
+        let packet_size = r.u32("PacketSize")? as usize;
         Ok(Self { flags, packet_size, time_to_reach_queue: r.u32("TimeToReachQueue")? })
     }
 

@@ -240,9 +240,9 @@ impl Default for Properties<'_> {
 impl<'a> Properties<'a> {
     const FIXED: usize = 4 /* Flags to MessageClass */ + 20 /* CorrelationID */ + 8 * 4;
 
-    /// Also returns the body's offset.
+    /// Also returns the body's offset and size. A body that has been `cut` is left empty.
     #[inline(always)]
-    pub(super) fn decode(r: &mut Reader<'a>) -> Decoded<(Self, usize)> {
+    pub(super) fn decode(r: &mut Reader<'a>, cut: bool) -> Decoded<(Self, usize, u32)> {
         let acks = Acks::from_bits(r.u8("MessagePropertiesHeader.Flags")?);
         let label_length = r.u8("LabelLength")?;
         let class = Class(r.u16("MessageClass")?);
@@ -261,8 +261,9 @@ impl<'a> Properties<'a> {
         let label = r.text("Label (LabelLength)", 2 * usize::from(label_length))?;
         let extension = r.bytes("ExtensionData (ExtensionSize)", extension_size as usize)?;
         let body_offset = r.offset();
-        let body = r.bytes("MessageBody (MessageSize)", body_size as usize)?;
-        r.bytes("MessageBody (AllocationBodySize)", allocated.saturating_sub(body_size) as usize)?;
+        let (size, slack) = if cut { (0, 0) } else { (body_size, allocated.saturating_sub(body_size)) };
+        let body = r.bytes("MessageBody (MessageSize)", size as usize)?;
+        r.bytes("MessageBody (AllocationBodySize)", slack as usize)?;
         r.align();
         let properties = Self {
             acks,
@@ -277,7 +278,7 @@ impl<'a> Properties<'a> {
             extension,
             body,
         };
-        Ok((properties, body_offset))
+        Ok((properties, body_offset, body_size))
     }
 
     #[inline(always)]

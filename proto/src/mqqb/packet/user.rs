@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::base::{self, BASE_SIZE, BaseHeader};
 use super::headers::{walk_debug, walk_multi_queue, walk_soap};
-use super::reader::{Reader, invalid, padded, padding};
+use super::reader::{Decoded, Reader, invalid, padded, padding};
 use super::{
     DecodeError, INFINITE, Properties, QueueRef, SecurityHeader, SessionHeader, TransactionHeader,
     fields,
@@ -25,6 +25,7 @@ const TRANSACTION: u32 = 1 << 20;
 const PROPERTIES: u32 = 1 << 21;
 const CONNECTOR: u32 = 1 << 22;
 const MULTI_QUEUE: u32 = 1 << 23;
+pub(super) const HTTP: u32 = 1 << 25;
 const SOAP: u32 = 1 << 28;
 
 const FIXED: usize = BASE_SIZE + 2 * 16 /* GUIDs */ + 4 * 4 /* times, MessageID, Flags */;
@@ -121,7 +122,17 @@ impl<'a> UserMessage<'a> {
         let base = BaseHeader::decode(&mut outer.clone())?;
         let r = &mut Reader::new(outer.bytes("PacketSize", base.packet_size)?);
         r.bytes("BaseHeader", BASE_SIZE)?;
+        let (mut message, flags, _) = Self::decode_to_body(r, &base, false)?;
+        message.decode_debug(r, &base)?;
+        message.decode_last(r, flags)?;
+        message.session = outer.when(base.flags & base::SESSION != 0, SessionHeader::decode)?;
+        Ok(message)
+    }
 
+    /// Decodes from the UserHeader to the body, which is left out if it has been `cut`. Also
+    /// returns UserHeader.Flags and MessageSize.
+    #[inline(always)]
+    pub(super) fn decode_to_body(r: &mut Reader<'a>, base: &BaseHeader, cut: bool) -> Decoded<(Self, u32, u32)> {
         let source = r.guid("SourceQueueManager")?;
         let destination_manager = r.guid("QueueManagerAddress")?;
         let time_to_be_received = r.u32("TimeToBeReceived")?;
@@ -135,8 +146,8 @@ impl<'a> UserMessage<'a> {
         let connector_type = r.when(flags & CONNECTOR != 0, |r| r.guid("ConnectorType"))?;
         let transaction = r.when(flags & TRANSACTION != 0, TransactionHeader::decode)?;
         let security = r.when(flags & SECURITY != 0, SecurityHeader::decode)?;
-        let (properties, body_offset) = Properties::decode(r)?;
-        Ok(Self {
+        let (properties, body_offset, body_size) = Properties::decode(r, cut)?;
+        let message = Self {
             priority: (base.flags & base::PRIORITY) as u8,
             trace: base.flags & base::TRACE != 0,
             time_to_reach_queue: base.time_to_reach_queue,
@@ -156,12 +167,23 @@ impl<'a> UserMessage<'a> {
             transaction,
             security,
             properties,
-            debug: r.when(base.flags & base::DEBUG != 0, |r| r.span(walk_debug))?,
-            soap: r.when(flags & SOAP != 0, |r| r.span(walk_soap))?,
-            multi_queue: r.when(flags & MULTI_QUEUE != 0, |r| r.span(walk_multi_queue))?,
-            session: outer.when(base.flags & base::SESSION != 0, SessionHeader::decode)?,
             body_offset,
-        })
+            ..Self::default()
+        };
+        Ok((message, flags, body_size))
+    }
+
+    #[inline(always)]
+    pub(super) fn decode_debug(&mut self, r: &mut Reader<'a>, base: &BaseHeader) -> Decoded<()> {
+        self.debug = r.when(base.flags & base::DEBUG != 0, |r| r.span(walk_debug))?;
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn decode_last(&mut self, r: &mut Reader<'a>, flags: u32) -> Decoded<()> {
+        self.soap = r.when(flags & SOAP != 0, |r| r.span(walk_soap))?;
+        self.multi_queue = r.when(flags & MULTI_QUEUE != 0, |r| r.span(walk_multi_queue))?;
+        Ok(())
     }
 
     /// The id of an encoded packet, without decoding the rest.
@@ -184,7 +206,12 @@ impl<'a> UserMessage<'a> {
 
     /// Sets Flags.DM in an encoded packet.
     pub(crate) fn make_recoverable(packet: &mut [u8]) {
-        packet[FIXED - 4] |= 1 << DELIVERY_SHIFT;
+        Self::set_flag(packet, 1 << DELIVERY_SHIFT);
+    }
+
+    pub(super) fn set_flag(packet: &mut [u8], flag: u32) {
+        let flags = packet[FIXED - 4..].iter_mut();
+        flags.zip(flag.to_le_bytes()).for_each(|(byte, bits)| *byte |= bits);
     }
 
     /// The message's id.
