@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench ratios [-- CASE...]` runs the cases named, or all of them.
 
+mod formatters;
+
 use serde_json::json;
 
 /// Median rates, in operations a second.
@@ -15,7 +17,12 @@ type Outcome = Result<Rates, String>;
 
 type Case = (&'static str, fn() -> Outcome);
 
-const CASES: &[Case] = &[];
+const CASES: &[Case] = &[
+    ("binary-1k", formatters::binary_1k),
+    ("binary-1m", formatters::binary_1m),
+    ("xml-1k", formatters::xml_1k),
+    ("xml-1m", formatters::xml_1m),
+];
 
 /// Runs both sides in turn, so that a busy machine slows them alike. Each returns its rate.
 fn compare(mut ours: impl FnMut() -> f64, mut baseline: impl FnMut() -> f64) -> Rates {

@@ -111,7 +111,7 @@ impl Decoder {
         };
         self.open(body, |content, budget| match content {
             Content::Xml(document) => from_node(document.root().node()),
-            Content::Binary(graph) => match graph.root_string() {
+            Content::Binary(graph) => match graph.root_string()? {
                 Some(text) => from_string(text, budget),
                 None => from_node(graph.root()),
             },

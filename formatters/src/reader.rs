@@ -16,6 +16,11 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
+    pub(crate) fn starting_at(bytes: &'a [u8], offset: usize) -> Self {
+        Self { rest: bytes.get(offset..).unwrap_or_default(), end: bytes.len() }
+    }
+
+    #[inline]
     pub(crate) fn offset(&self) -> usize {
         self.end - self.rest.len()
     }
@@ -68,8 +73,18 @@ impl<'a> Reader<'a> {
     }
 
     /// 31 bits, seven to a byte (MS-NRBF 2.1.1.6, MC-NBFX 2.1.2, MC-NMF 2.2.2).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn varint(&mut self) -> Result<usize> {
+        match *self.rest {
+            [small @ 0..0x80, ref rest @ ..] => {
+                self.rest = rest;
+                Ok(small.into())
+            }
+            _ => self.long_varint(),
+        }
+    }
+
+    fn long_varint(&mut self) -> Result<usize> {
         let mut value = 0;
         for shift in [0, 7, 14, 21] {
             let byte = self.u8()?;
@@ -84,7 +99,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn utf8(&mut self, len: usize) -> Result<&'a str> {
         let start = self.offset();
         std::str::from_utf8(self.take(len)?).map_err(|error| {
@@ -93,7 +108,7 @@ impl<'a> Reader<'a> {
     }
 
     /// UTF-8 after its length (MS-NRBF 2.1.1.6, MC-NBFX 2.1.3).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn string(&mut self) -> Result<&'a str> {
         let len = self.varint()?;
         self.utf8(len)

@@ -35,8 +35,8 @@ pub fn same(ours: &Value, theirs: &Value) -> bool {
     match (ours, theirs) {
         (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
             let (a, b) = (a.as_f64().unwrap(), b.as_f64().unwrap());
-            let is_single = (a as f32).to_string().parse() == Ok(a);
-            a == b || is_single && a as f32 == b as f32
+            let is_single = |number: f64| (number as f32).to_string().parse() == Ok(number);
+ a == b || (is_single(a) || is_single(b)) && a as f32 == b as f32
         }
         (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))

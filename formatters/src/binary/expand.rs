@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::graph::{Field, Graph, Slot, Type};
 use super::layout::Layout;
-use super::view::{Instance, Items, Place, View};
+use super::place::Place;
+use super::records;
+use super::view::{Instance, Items, View};
 use crate::dataset;
 use crate::de::Scalar;
 use crate::error::{Error, Result};
@@ -24,10 +26,8 @@ impl<'a> Graph<'a> {
     /// The root object's members that are strings.
     pub(crate) fn root_strings(&'a self) -> HashMap<&'a str, &'a str> {
         let members = self.instance(self.root().slot).into_iter().flat_map(Instance::members);
-        let string = |(field, slot): (&Field<'a>, &Slot<'a>)| match *slot {
-            Slot::String(text) => Some((field.name, text)),
-            _ => None,
-        };
+        let string =
+            |(field, slot): (&Field<'a>, &Slot)| Some((field.name, self.string(*slot).ok()??));
         members.filter_map(string).collect()
     }
 }
@@ -196,7 +196,7 @@ impl<'a> Expander<'a> {
         }
     }
 
-    fn declared(&self, field: &Field<'_>, slot: Slot<'a>) -> Declared {
+    fn declared(&self, field: &Field<'_>, slot: Slot) -> Declared {
         let declared = field.declared.name;
         let is_subclass = |instance: Instance<'_>| {
             matches!(instance.class.layout, Layout::Plain) && instance.class.name != declared
@@ -220,8 +220,8 @@ fn from_scalar(place: Place<'_>, scalar: Scalar<'_>) -> Result<Value> {
             Value::Enum(Box::new(Enum { type_name: place.type_name(), number, name: None }))
         }
         Scalar::Primitive(primitive) => primitive.into(),
-        Scalar::Text(text) if matches!(place.slot, Slot::Decimal(_)) => {
-            let invalid = |_| Error::malformed("a decimal is not a number");
+        Scalar::Text(text) if matches!(place.slot, Slot::Scalar(records::DECIMAL, _)) => {
+            let invalid = |_| place.locate(Error::malformed("a decimal is not a number"));
             Primitive::decimal(text.parse().map_err(invalid)?).into()
         }
         Scalar::Text(text) | Scalar::Xml(text) => Value::String(text.into_owned()),

@@ -1,59 +1,57 @@
 //! A parsed stream: objects that refer to one another by index, so that nothing nests.
+//!
+//! Strings and primitives stay in the body until they are looked at.
 
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::layout::Layout;
+use super::records;
+use crate::error::Result;
 use crate::limits::Budget;
 use crate::primitive::Primitive;
+use crate::reader::Reader;
 use crate::type_name::{self, TypeName};
 
 pub(crate) struct Graph<'a> {
+    pub(super) bytes: &'a [u8],
     pub(super) classes: Vec<Class<'a>>,
     pub(super) fields: Vec<Field<'a>>,
-    pub(super) objects: Vec<Object<'a>>,
+    pub(super) item_types: Vec<Type<'a>>,
+    pub(super) objects: Vec<Object>,
     /// The members and items of all objects, each object's together.
-    pub(super) slots: Vec<Slot<'a>>,
-    /// An index into `objects`.
-    pub(super) root: u32,
+    pub(super) slots: Vec<Slot>,
+    pub(super) root: Slot,
     pub(super) budget: &'a Budget,
 }
 
-/// What a member or an array's item holds.
+/// What a member or an array's item holds. It is small, since there is one for every few bytes.
 #[derive(Clone, Copy)]
-pub(super) enum Slot<'a> {
+pub(super) enum Slot {
     Null,
     /// A run of nulls, which is never expanded in memory.
     Nulls(u32),
-    Primitive(Primitive),
-    /// Kept as text, which is how `Decimal` takes it from serde.
-    Decimal(&'a str),
-    String(&'a str),
+    /// The number of a primitive type or of String (MS-NRBF 2.1.2.3), and the value's offset.
+    Scalar(u8, u32),
+    /// One of a BitArray's.
+    Bit(bool),
     /// An index into `objects`.
     Object(u32),
-    /// An object's id and the offset of the reference. None is left once the stream is parsed.
-    Reference(i32, u32),
+    /// The offset of an object's id. None is left once the stream is parsed.
+    Reference(u32),
 }
 
-pub(super) struct Object<'a> {
+pub(super) struct Object {
     pub offset: u32,
-    /// An index into `classes`, if a class record made the object.
-    pub class: Option<u32>,
-    pub content: Content<'a>,
+    pub content: Content,
 }
 
-pub(super) enum Content<'a> {
-    /// The index of the first slot. The class says how many there are.
-    Members(u32),
-    Array {
-        item_type: Type<'a>,
-        slots: Range<u32>,
-        len: u32,
-    },
-    Bytes(&'a [u8]),
-    /// A string, or a class that stands for a primitive.
-    Simple(Slot<'a>),
+/// The numbers are indexes into the graph's tables.
+pub(super) enum Content {
+    Instance { class: u32, first_slot: u32 },
+    Array { item_type: u32, slots: Range<u32>, len: u32 },
+    Bytes(Range<u32>),
 }
 
 pub(super) struct Class<'a> {
@@ -106,21 +104,28 @@ impl Type<'_> {
 
 impl<'a> Graph<'a> {
     /// The root's class, without generic arguments.
-    pub(crate) fn root_class(&self) -> Option<&'a str> {
-        let class = &self.classes[self.objects[self.root as usize].class? as usize];
-        class.name.split('[').next()
+    pub(crate) fn root_class(&'a self) -> Option<&'a str> {
+        self.instance(self.root)?.class.name.split('[').next()
     }
 
-    pub(crate) fn root_string(&self) -> Option<&'a str> {
-        if let Slot::String(text) = self.slot_for(self.root) { Some(text) } else { None }
+    pub(crate) fn root_string(&self) -> Result<Option<&'a str>> {
+        self.string(self.root)
     }
 
-    /// What a reference to the object stands for.
+    #[inline(always)]
+    pub(super) fn reader_at(&self, offset: u32) -> Reader<'a> {
+        Reader::starting_at(self.bytes, offset as usize)
+    }
+
+    pub(super) fn string(&self, slot: Slot) -> Result<Option<&'a str>> {
+        let Slot::Scalar(records::TEXT, offset) = slot else { return Ok(None) };
+        self.reader_at(offset).string().map(Some)
+    }
+
+    /// The value in a slot, if it is a valid primitive other than a decimal.
     #[inline]
-    pub(super) fn slot_for(&self, index: u32) -> Slot<'a> {
-        match self.objects[index as usize].content {
-            Content::Simple(slot) => slot,
-            _ => Slot::Object(index),
-        }
+    pub(super) fn primitive(&self, slot: Slot) -> Option<Primitive> {
+        let Slot::Scalar(code, offset) = slot else { return None };
+        records::read_primitive(&mut self.reader_at(offset), code).ok()
     }
 }

@@ -1,11 +1,6 @@
 //! Recognises the framework's classes by their fields, so that they read as what they stand for.
 
-use uuid::Uuid;
-
-use super::graph::{Field, Slot};
-use crate::error::Result;
-use crate::primitive::Primitive;
-use crate::time::{self, DateTime};
+use super::graph::Field;
 
 /// What a class stands for. The numbers are the places of the fields that matter.
 #[derive(Clone, Copy)]
@@ -14,17 +9,18 @@ pub(super) enum Layout {
     /// Plain, but it can also be read as a Rust tuple.
     Tuple,
     Enum,
-    // These become a slot as soon as they are read.
+    // These stand for one primitive.
     Boxed,
     Guid,
     Decimal,
     TimeSpan,
     DateTime,
     DateTimeOffset,
+    /// `DBNull`, among others.
     Unity {
         kind: usize,
     },
-    // These are resolved when they are looked at.
+
     Version([usize; 4]),
     /// Whichever of the two is not null is the whole value. With neither, a collection is empty.
     Wrapper(usize, usize),
@@ -65,24 +61,24 @@ pub(super) enum Layout {
 const WRAPPERS: &[(&str, &str)] = &[
     ("Collection`1", "items"),
     ("ReadOnlyCollection`1", "list"),
-    ("ReadOnlyDictionary`2", "m_dictionary"),
+    ("ReadOnlyDictionary`2", "dictionary"),
     ("CollectionBase", "list"),
     ("ReadOnlyCollectionBase", "list"),
     ("DictionaryBase", "hashtable"),
     ("StringCollection", "data"),
     ("StringDictionary", "contents"),
-    ("CookieCollection", "m_list"),
-    ("ConcurrentQueue`1", "m_serializationArray"),
-    ("ConcurrentStack`1", "m_serializationArray"),
-    ("ConcurrentBag`1", "m_serializationArray"),
-    ("StringBuilder", "m_StringValue"),
+    ("CookieCollection", "list"),
+    ("ConcurrentQueue`1", "serializationArray"),
+    ("ConcurrentStack`1", "serializationArray"),
+    ("ConcurrentBag`1", "serializationArray"),
+    ("StringBuilder", "StringValue"),
 ];
 
 /// And those that hold it as a sequence of pairs.
 const PAIRS: &[(&str, &str)] = &[
-    ("SortedDictionary`2", "_set"),
+    ("SortedDictionary`2", "set"),
     ("OrderedDictionary", "ArrayList"),
-    ("ConcurrentDictionary`2", "m_serializationArray"),
+    ("ConcurrentDictionary`2", "serializationArray"),
 ];
 
 pub(super) const GUID_FIELDS: [&str; 11] =
@@ -95,22 +91,22 @@ struct Fields<'f, 'a> {
 }
 
 impl Fields<'_, '_> {
-    fn are(&self, names: &[&str]) -> bool {
-        self.fields.iter().map(|field| field.name).eq(names.iter().copied())
-    }
-
     fn find(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name == name)
     }
 
+    /// Whether these come together and in this order.
     fn has(&self, names: &[&str]) -> bool {
-        names.iter().all(|name| self.find(name).is_some())
+        let same = |run: &[Field<'_>]| run.iter().zip(names).all(|(f, name)| f.name == *name);
+        self.fields.windows(names.len()).any(same)
     }
 
     /// A field that one of `owners` declares, be that the class itself or a base class.
+    /// Runtimes differ in whether they put `m_` or `_` before its name.
     fn of(&self, owners: &[&str], name: &str) -> Option<usize> {
         self.fields.iter().position(|field| {
-            field.name == name && field.base.or(self.system).is_some_and(|o| owners.contains(&o))
+            field.name.strip_suffix(name).is_some_and(|prefix| matches!(prefix, "" | "_" | "m_"))
+                && field.base.or(self.system).is_some_and(|owner| owners.contains(&owner))
         })
     }
 
@@ -120,8 +116,13 @@ impl Fields<'_, '_> {
 
     fn scalar(&self) -> Option<Layout> {
         Some(match self.system? {
-            "Guid" if self.are(&GUID_FIELDS) => Layout::Guid,
-            "Decimal" if self.are(&["flags", "hi", "lo", "mid"]) => Layout::Decimal,
+            "Guid"
+                if self.has(&GUID_FIELDS)
+                    && self.fields.iter().all(|f| f.declared.untagged != 0) =>
+            {
+                Layout::Guid
+            }
+            "Decimal" if self.has(&["flags", "hi", "lo", "mid"]) => Layout::Decimal,
             "TimeSpan" => Layout::TimeSpan,
             "DateTime" => Layout::DateTime,
             "DateTimeOffset" => Layout::DateTimeOffset,
@@ -133,7 +134,7 @@ impl Fields<'_, '_> {
             }
             "Uri" => {
                 let absolute = self.find("AbsoluteUri")?;
-                Layout::Wrapper(absolute, self.find("RelativeUri").unwrap_or(absolute))
+                Layout::Wrapper(self.find("RelativeUri").unwrap_or(absolute), absolute)
             }
             name if ["Tuple`", "ValueTuple`", "KeyValuePair`"]
                 .iter()
@@ -154,7 +155,17 @@ impl Fields<'_, '_> {
         if self.system.is_none() && self.fields.iter().all(|field| field.base.is_none()) {
             return None;
         }
-        Some(if let Some(array) = self.of(LISTS, "_items") {
+        // What `Synchronized` and `ReadOnly` return also has its base class's fields, unused.
+        let outer = self.system.and_then(|name| name.split_once('+')).map(|(outer, _)| outer);
+        let nested = outer.filter(|outer| {
+            ["ArrayList", "Queue", "Stack", "SortedList", "Hashtable"].contains(outer)
+        });
+        let inner = nested.and_then(|_| {
+            ["_list", "_q", "_s", "ParentTable"].into_iter().find_map(|name| self.find(name))
+        });
+        Some(if let Some(inner) = inner {
+            Layout::Wrapper(inner, inner)
+        } else if let Some(array) = self.of(LISTS, "_items") {
             Layout::Items { array: Some(array), size: Some(self.of(LISTS, "_size")?) }
         } else if let Some(array) = self.of(STACKS, "_array") {
             Layout::Stack { array, size: self.of(STACKS, "_size")? }
@@ -188,24 +199,19 @@ impl Fields<'_, '_> {
     /// `ISerializable` classes, whose subclasses show only by the members that they write.
     fn custom(&self) -> Option<Layout> {
         let items = |name| Layout::Items { array: self.find(name), size: None };
-        Some(if self.has(&["Version"]) {
-            if self.has(&["HashSize", "LoadFactor"]) {
-                Layout::Columns {
-                    keys: self.find("Keys")?,
-                    values: self.find("Values")?,
-                    size: None,
-                }
-            } else if self.has(&["HashSize", "Comparer"]) {
-                Layout::Pairs(self.find("KeyValuePairs"))
-            } else if self.has(&["Capacity", "Comparer"]) {
-                items("Elements")
-            } else if self.has(&["Count", "Comparer"]) {
-                items("Items")
-            } else if self.system == Some("LinkedList`1") {
-                items("Data")
-            } else {
-                return None;
-            }
+        Some(if self.has(&["Version", "Comparer", "HashSize"]) {
+            Layout::Pairs(self.find("KeyValuePairs"))
+        } else if self.has(&["Version", "Comparer", "Capacity"]) {
+            items("Elements")
+        } else if self.has(&["Count", "Comparer", "Version"]) {
+            items("Items")
+        } else if self.system == Some("LinkedList`1") {
+            items("Data")
+        } else if self.has(&["HashSize", "Keys", "Values"])
+            // NameValueCollection.
+            || self.has(&["Count", "Keys", "Values", "Version"])
+        {
+            Layout::Columns { keys: self.find("Keys")?, values: self.find("Values")?, size: None }
         } else if self.has(&["DataSet.RemotingVersion"]) || self.has(&["DataTable.RemotingVersion"])
         {
             Layout::Data
@@ -230,43 +236,5 @@ impl Layout {
                 known.or_else(|| fields.custom()).unwrap_or(Self::Plain)
             }
         }
-    }
-
-    /// The one value that an object with these members stands for, if any.
-    #[inline]
-    pub(super) fn fold<'a>(self, members: &[Slot<'a>]) -> Result<Option<Slot<'a>>> {
-        use Primitive::{I16, I32, I64, U8, U64};
-        use Slot::Primitive as P;
-        /// The UnityType of `DBNull.Value`.
-        const DB_NULL: i32 = 2;
-        let primitive = match (self, members) {
-            (Self::Boxed, &[P(value)]) => value,
-            (Self::Guid, &[P(I32(a)), P(I16(b)), P(I16(c)), ref rest @ ..]) => {
-                let mut bytes = [0; 8];
-                for (byte, member) in bytes.iter_mut().zip(rest) {
-                    let P(U8(value)) = member else { return Ok(None) };
-                    *byte = *value;
-                }
-                Primitive::Guid(Uuid::from_fields(a as u32, b as u16, c as u16, &bytes))
-            }
-            (Self::Decimal, &[P(I32(flags)), P(I32(hi)), P(I32(lo)), P(I32(mid))]) => {
-                Primitive::from_decimal_words([flags, hi, lo, mid].map(i32::cast_unsigned))?
-            }
-            (Self::TimeSpan, &[P(I64(ticks))]) => Primitive::TimeSpan(time::from_ticks(ticks)),
-            (Self::DateTime, &[.., P(U64(bits))]) => {
-                Primitive::DateTime(DateTime::from_bits(bits)?)
-            }
-            (Self::DateTime, &[P(I64(ticks))]) => {
-                Primitive::DateTime(DateTime::from_bits(ticks.cast_unsigned())?)
-            }
-            (Self::DateTimeOffset, &[P(Primitive::DateTime(utc)), P(I16(minutes))]) => {
-                Primitive::DateTime(DateTime::from_utc(utc.clock, minutes)?)
-            }
-            (Self::Unity { kind }, _) if matches!(members[kind], P(I32(DB_NULL))) => {
-                return Ok(Some(Slot::Null));
-            }
-            _ => return Ok(None),
-        };
-        Ok(Some(P(primitive)))
     }
 }

@@ -16,6 +16,7 @@ mod expand;
 mod graph;
 mod layout;
 mod parse;
+mod place;
 mod records;
 mod view;
 mod write;

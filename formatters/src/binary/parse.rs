@@ -19,16 +19,23 @@ const MAX_RANK: usize = 32;
 impl<'a> Graph<'a> {
     pub(crate) fn parse(bytes: &'a [u8], budget: &'a Budget) -> Result<Self> {
         let graph = Self {
+            bytes,
             classes: Vec::with_capacity(8),
             fields: Vec::with_capacity(32),
-            objects: Vec::with_capacity((bytes.len() / 32).min(1 << 16)),
-            slots: Vec::with_capacity((bytes.len() / 16).min(1 << 17)),
-            root: 0,
+            item_types: Vec::new(),
+            objects: Vec::with_capacity(bytes.len() / 40),
+            slots: Vec::with_capacity(bytes.len() / 8),
+            root: Slot::Null,
             budget,
         };
-        let ids = Ids { near: Vec::new(), near_limit: bytes.len(), far: BTreeMap::new() };
-        let pending = Vec::with_capacity(32);
-        let mut parser = Parser { reader: Reader::new(bytes), graph, ids, pending, depth: 0 };
+        let mut parser = Parser {
+            reader: Reader::new(bytes),
+            graph,
+            ids: Ids { near: Vec::new(), near_limit: bytes.len() / 4, far: BTreeMap::new() },
+            class_ids: BTreeMap::new(),
+            pending: Vec::with_capacity(32),
+            depth: 0,
+        };
         match parser.stream() {
             Ok(()) => Ok(parser.graph),
             Err(error) => Err(error.at(parser.reader.offset())),
@@ -36,37 +43,42 @@ impl<'a> Graph<'a> {
     }
 }
 
-/// Object ids to indexes. .NET counts from 1 and negates some, so a table serves for all of its.
+/// Objects by id. .NET counts from 1, so a table serves for all of its ids.
 struct Ids {
-    /// The index plus one, or 0.
-    near: Vec<u32>,
+    near: Vec<Slot>,
     near_limit: usize,
-    far: BTreeMap<i32, u32>,
+    far: BTreeMap<usize, Slot>,
 }
 
 impl Ids {
+    /// An object whose id is negative cannot be referred to (2.3.1.1), and is not kept.
     #[inline]
-    fn place(id: i32) -> usize {
-        ((id << 1) ^ (id >> 31)) as u32 as usize
+    fn insert(&mut self, id: i32, slot: Slot) -> Result<()> {
+        let Ok(place) = usize::try_from(id) else { return Ok(()) };
+        let entry = if place < self.near_limit {
+            if place >= self.near.len() {
+                self.near.resize(place + 64, Slot::Null);
+            }
+            &mut self.near[place]
+        } else {
+            self.far.entry(place).or_insert(Slot::Null)
+        };
+        match std::mem::replace(entry, slot) {
+            Slot::Null => Ok(()),
+            _ => Err(Error::malformed(format_args!("two objects have the id {id}"))),
+        }
     }
 
-    /// Says whether the id is new.
+    /// The object whose id `reader` is at.
     #[inline]
-    fn insert(&mut self, id: i32, index: u32) -> bool {
-        let place = Self::place(id);
-        if place >= self.near_limit {
-            return self.far.insert(id, index).is_none();
+    fn follow(&self, mut reader: Reader<'_>) -> Result<Slot> {
+        let (offset, id) = (reader.offset(), reader.count()?);
+        match if id < self.near_limit { self.near.get(id) } else { self.far.get(&id) } {
+            None | Some(Slot::Null) => {
+                Err(Error::malformed(format_args!("no object has the id {id}")).at(offset))
+            }
+            Some(slot) => Ok(*slot),
         }
-        if place >= self.near.len() {
-            self.near.resize(place + 128, 0);
-        }
-        std::mem::replace(&mut self.near[place], index + 1) == 0
-    }
-
-    #[inline]
-    fn get(&self, id: i32) -> Option<u32> {
-        let near = self.near.get(Self::place(id)).and_then(|entry| entry.checked_sub(1));
-        near.or_else(|| self.far.get(&id).copied())
     }
 }
 
@@ -74,15 +86,17 @@ struct Parser<'a> {
     reader: Reader<'a>,
     graph: Graph<'a>,
     ids: Ids,
+    /// Classes by the id of the object that defined them.
+    class_ids: BTreeMap<i32, u32>,
     /// The slots of the objects being read, outermost first.
-    pending: Vec<Slot<'a>>,
+    pending: Vec<Slot>,
     depth: usize,
 }
 
 impl<'a> Parser<'a> {
     fn stream(&mut self) -> Result<()> {
-        let (tag, root) = (self.reader.u8()?, self.reader.i32()?);
-        if tag != records::HEADER || self.reader.array::<12>()?[4..] != records::HEADER_END[4..] {
+        let header = self.reader.array::<17>()?;
+        if header[0] != records::HEADER || header[9..] != records::HEADER_END[4..] {
             return Err(Error::malformed("this is not a BinaryFormatter stream").at(0));
         }
         loop {
@@ -92,25 +106,19 @@ impl<'a> Parser<'a> {
             };
         }
         // References point forwards as well as back.
-        let mut slots = std::mem::take(&mut self.graph.slots);
-        for slot in &mut slots {
-            if let Slot::Reference(id, offset) = *slot {
-                *slot = self.graph.slot_for(self.index_of(id, offset as usize)?);
+        let follow = |offset| self.ids.follow(Reader::starting_at(self.graph.bytes, offset));
+        for slot in &mut self.graph.slots {
+            if let Slot::Reference(offset) = *slot {
+                *slot = follow(offset as usize)?;
             }
         }
-        self.graph.slots = slots;
-        self.graph.root = self.index_of(root, 1)?;
+        // The header's RootId (2.6.1).
+        self.graph.root = follow(1)?;
         Ok(())
     }
 
-    #[inline]
-    fn index_of(&self, id: i32, offset: usize) -> Result<u32> {
-        let missing = || Error::malformed(format_args!("no object has the id {id}")).at(offset);
-        self.ids.get(id).ok_or_else(missing)
-    }
-
     /// The type of the next record. Libraries (2.6.2) may come anywhere, and are not needed.
-    #[inline]
+    #[inline(always)]
     fn tag(&mut self) -> Result<u8> {
         loop {
             match self.reader.u8()? {
@@ -120,100 +128,88 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A member or item (2.5).
+    /// A member or item (2.5). `untagged` is its primitive type, if it has no record of its own.
     #[inline(always)]
-    fn slot(&mut self, declared: Type<'a>) -> Result<Slot<'a>> {
-        if declared.untagged != 0 {
-            return self.primitive(declared.untagged);
+    fn slot(&mut self, untagged: u8) -> Result<Slot> {
+        if untagged != 0 {
+            return self.scalar(untagged);
         }
         match self.tag()? {
             records::REFERENCE => {
                 let offset = self.reader.offset() as u32;
-                Ok(Slot::Reference(self.reader.i32()?, offset))
+                self.reader.i32().map(|_| Slot::Reference(offset))
             }
             records::NULL => Ok(Slot::Null),
             records::NULLS_256 => Ok(Slot::Nulls(self.reader.u8()?.into())),
             records::NULLS => Ok(Slot::Nulls(self.reader.count()? as u32)),
-            records::PRIMITIVE => self.reader.u8().and_then(|code| self.primitive(code)),
+            records::PRIMITIVE => self.reader.u8().and_then(|code| self.scalar(code)),
             tag => self.object(tag),
         }
     }
 
     #[inline(always)]
-    fn primitive(&mut self, code: u8) -> Result<Slot<'a>> {
-        match code {
-            records::DECIMAL => self.reader.string().map(Slot::Decimal),
-            _ => records::read_primitive(&mut self.reader, code).map(Slot::Primitive),
-        }
+    fn scalar(&mut self, code: u8) -> Result<Slot> {
+        let offset = self.reader.offset() as u32;
+        records::skip_scalar(&mut self.reader, code).map(|()| Slot::Scalar(code, offset))
     }
 
     /// A record that has an id.
-    fn object(&mut self, tag: u8) -> Result<Slot<'a>> {
+    #[inline(always)]
+    fn object(&mut self, tag: u8) -> Result<Slot> {
         let offset = self.reader.offset() - 1;
         if let Some(error) = refusal(tag) {
             return Err(error.at(offset));
         }
         let id = self.reader.i32()?;
-        let index = self.add(offset, Content::Simple(Slot::Null))?;
-        // Under FormatterTypeStyle.XsdString, every string has the id -1.
-        if !self.ids.insert(id, index) && (tag, id) != (records::STRING, -1) {
-            return Err(Error::malformed(format_args!("two objects have the id {id}")).at(offset));
-        }
-        let content = if tag == records::STRING {
-            Content::Simple(Slot::String(self.reader.string()?))
-        } else {
-            self.depth = limits::deeper(self.depth, MAX_TYPED_DEPTH)?;
-            let content = self.composite(tag, index)?;
-            self.depth -= 1;
-            content
+        let slot = match tag {
+            records::STRING => self.scalar(records::TEXT)?,
+            _ => self.composite(tag, id, offset)?,
         };
-        self.graph.objects[index as usize].content = content;
-        Ok(self.graph.slot_for(index))
+        self.ids.insert(id, slot).map(|()| slot).map_err(|error| error.at(offset))
     }
 
     #[inline]
-    fn add(&mut self, offset: usize, content: Content<'a>) -> Result<u32> {
+    fn add(&mut self, offset: usize, content: Content) -> Result<Slot> {
         let index = limits::next_object(self.graph.objects.len())?;
-        self.graph.objects.push(Object { offset: offset as u32, class: None, content });
-        Ok(index)
+        self.graph.objects.push(Object { offset: offset as u32, content });
+        Ok(Slot::Object(index))
     }
 
-    fn composite(&mut self, tag: u8, index: u32) -> Result<Content<'a>> {
+    fn composite(&mut self, tag: u8, id: i32, offset: usize) -> Result<Slot> {
+        self.depth = limits::deeper(self.depth, MAX_TYPED_DEPTH)?;
         let class = match tag {
             records::CLASS_WITH_ID => {
-                let (offset, id) = (self.reader.offset(), self.reader.i32()?);
-                let class = self.graph.objects[self.index_of(id, offset)? as usize].class;
-                class.ok_or_else(|| Error::malformed(format_args!("object {id} has no class")))?
+                let id = self.reader.i32()?;
+                let missing = || Error::malformed(format_args!("no class has the id {id}"));
+                Some(*self.class_ids.get(&id).ok_or_else(missing)?)
             }
-            records::SYSTEM_CLASS | records::CLASS => self.class(tag == records::SYSTEM_CLASS)?,
-            _ => return self.array(tag),
+            records::SYSTEM_CLASS | records::CLASS => Some(self.class(tag, id)?),
+            _ => None,
         };
-        self.graph.objects[index as usize].class = Some(class);
+        let content = match class {
+            Some(class) => Content::Instance { class, first_slot: self.members(class)? },
+            None => self.array(tag)?,
+        };
+        self.depth -= 1;
+        self.add(offset, content)
+    }
+
+    #[inline(always)]
+    fn members(&mut self, class: u32) -> Result<u32> {
         let first = self.pending.len();
-        let mut nulls = 0;
-        for field in self.graph.classes[class as usize].fields.clone() {
-            let slot = match nulls {
-                0 => self.slot(self.graph.fields[field].declared)?,
-                left => Slot::Nulls(left),
-            };
-            if let Slot::Nulls(run) = slot {
-                self.graph.budget.spend(1, 0)?;
-                nulls = run.checked_sub(1).ok_or_else(bad_run)?;
-                self.pending.push(Slot::Null);
-            } else {
-                self.pending.push(slot);
+        let mut fields = self.graph.classes[class as usize].fields.clone();
+        while let Some(field) = fields.next() {
+            match self.slot(self.graph.fields[field].declared.untagged)? {
+                Slot::Nulls(run) => {
+                    let more = (run as usize).checked_sub(1).filter(|&more| more <= fields.len());
+                    fields.start += more.ok_or_else(bad_run)?;
+                    self.graph.budget.spend(run as usize, 0)?;
+                    self.pending.extend((0..run).map(|_| Slot::Null));
+                }
+                slot => self.pending.push(slot),
             }
         }
-        if nulls > 0 {
-            return Err(bad_run());
-        }
-        if let Some(simple) =
-            self.graph.classes[class as usize].layout.fold(&self.pending[first..])?
-        {
-            self.pending.truncate(first);
-            return Ok(Content::Simple(simple));
-        }
-        Ok(Content::Members(self.commit(first).start))
+        Ok(self.commit(first).start)
     }
 
     /// Moves a finished object's slots to the graph.
@@ -226,7 +222,7 @@ impl<'a> Parser<'a> {
     }
 
     /// ClassInfo after its id, and MemberTypeInfo (2.3.1.1, 2.3.1.2).
-    fn class(&mut self, is_system: bool) -> Result<u32> {
+    fn class(&mut self, tag: u8, id: i32) -> Result<u32> {
         let name = self.reader.string()?;
         let (first, count) = (self.graph.fields.len(), self.reader.count()?);
         let mut names_len = 0;
@@ -238,12 +234,14 @@ impl<'a> Parser<'a> {
         for (field, &kind) in (first..).zip(self.reader.take(count)?) {
             self.graph.fields[field].declared = self.declared_type(kind)?;
         }
-        if !is_system {
+        if tag == records::CLASS {
             let _library = self.reader.i32()?;
         }
         mark_repeats(&mut self.graph.fields[first..]);
         let layout = Layout::of(name, &self.graph.fields[first..]);
         let fields = first..first + count;
+        let index = self.graph.classes.len() as u32;
+        self.class_ids.insert(id, index);
         self.graph.classes.push(Class {
             name,
             fields,
@@ -251,7 +249,7 @@ impl<'a> Parser<'a> {
             names_len,
             parsed_name: OnceCell::new(),
         });
-        Ok(self.graph.classes.len() as u32 - 1)
+        Ok(index)
     }
 
     /// A BinaryTypeEnumeration's additional information (2.3.1.2).
@@ -260,8 +258,9 @@ impl<'a> Parser<'a> {
         Ok(match kind {
             binary_type::PRIMITIVE | binary_type::PRIMITIVE_ARRAY => {
                 let code = self.reader.u8()?;
-                let unknown = || Error::malformed(format_args!("{code} is not a primitive type"));
-                let name = records::primitive_name(code).ok_or_else(unknown)?;
+
+                let name =
+                    records::primitive_name(code).ok_or_else(|| records::not_primitive(code))?;
                 match kind {
                     binary_type::PRIMITIVE => Type { untagged: code, ..Type::named(name) },
                     _ => array_of(name),
@@ -281,7 +280,7 @@ impl<'a> Parser<'a> {
     }
 
     /// An array record after its id (2.4.3).
-    fn array(&mut self, tag: u8) -> Result<Content<'a>> {
+    fn array(&mut self, tag: u8) -> Result<Content> {
         let mut lengths = [0; MAX_RANK];
         let (shape, rank) = match tag {
             records::ARRAY => (self.reader.u8()?, self.reader.count()?),
@@ -304,8 +303,12 @@ impl<'a> Parser<'a> {
             _ => self.reader.u8()?,
         };
         let item_type = self.declared_type(kind)?;
-        if rank == 1 && item_type.untagged == records::BYTE {
-            return self.reader.take(lengths[0] as usize).map(Content::Bytes);
+        if rank == 1 && shape < 3 && item_type.untagged == records::BYTE {
+            let start = self.reader.offset() as u32;
+            return self
+                .reader
+                .take(lengths[0] as usize)
+                .map(|_| Content::Bytes(start..start + lengths[0]));
         }
         let mut nulls = 0;
         let content = self.dimension(item_type, &lengths[..rank], &mut nulls)?;
@@ -313,12 +316,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads one dimension as an array of arrays. `nulls` is what is left of a run across rows.
-    fn dimension(
-        &mut self,
-        item: Type<'a>,
-        lengths: &[u32],
-        nulls: &mut u32,
-    ) -> Result<Content<'a>> {
+    fn dimension(&mut self, item: Type<'a>, lengths: &[u32], nulls: &mut u32) -> Result<Content> {
         let (len, inner, first) = (lengths[0], &lengths[1..], self.pending.len());
         let outer_depth = self.depth;
         if !inner.is_empty() {
@@ -330,11 +328,11 @@ impl<'a> Parser<'a> {
         while left > 0 {
             let slot = if !inner.is_empty() {
                 let (offset, row) = (self.reader.offset(), self.dimension(item, inner, nulls)?);
-                Slot::Object(self.add(offset, row)?)
+                self.add(offset, row)?
             } else if *nulls > 0 {
                 Slot::Nulls(*nulls)
             } else {
-                self.slot(item)?
+                self.slot(item.untagged)?
             };
             let (slot, covered) = match slot {
                 Slot::Nulls(0) => return Err(bad_run()),
@@ -348,7 +346,8 @@ impl<'a> Parser<'a> {
             left -= covered;
         }
         self.depth = outer_depth;
-        let item_type = Type { arrays: item.arrays + inner.len() as u8, ..item };
+        let item_type = self.graph.item_types.len() as u32;
+        self.graph.item_types.push(Type { arrays: item.arrays + inner.len() as u8, ..item });
         Ok(Content::Array { item_type, slots: self.commit(first), len })
     }
 }
@@ -378,12 +377,13 @@ fn bad_run() -> Error {
 }
 
 fn mark_repeats(fields: &mut [Field<'_>]) {
-    // Comparing pairs is quicker than hashing for the size that most classes have.
-    if fields.len() <= 24 {
-        for at in 1..fields.len() {
-            fields[at].is_repeat = fields[..at].iter().any(|other| other.name == fields[at].name);
-        }
-    } else {
+    // In a small class, the names' lengths and ends nearly always show that they all differ.
+    let mut seen = [false; 256];
+    let fingerprint = |name: &str| {
+        let (first, last) = (name.bytes().next().unwrap_or(0), name.bytes().last().unwrap_or(0));
+        (name.len() * 37 + usize::from(first) * 11 + usize::from(last)) % 256
+    };
+    if fields.iter().any(|field| std::mem::replace(&mut seen[fingerprint(field.name)], true)) {
         let mut seen = HashSet::new();
         fields.iter_mut().for_each(|field| field.is_repeat = !seen.insert(field.name));
     }

@@ -1,6 +1,6 @@
 //! The numbers and primitive encodings of MS-NRBF.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::primitive::Primitive;
 use crate::reader::Reader;
 use crate::time::{self, DateTime};
@@ -63,7 +63,10 @@ const PRIMITIVE_TYPES: [&str; 17] = [
     "System.UInt64",
 ];
 pub(super) const BYTE: u8 = 2;
+const CHAR: u8 = 3;
 pub(super) const DECIMAL: u8 = 5;
+/// PrimitiveTypeEnumeration's String.
+pub(super) const TEXT: u8 = 18;
 
 pub(super) fn primitive_name(code: u8) -> Option<&'static str> {
     PRIMITIVE_TYPES.get(usize::from(code)).copied().filter(|name| !name.is_empty())
@@ -74,15 +77,40 @@ pub(super) fn primitive_code(name: &str) -> Option<u8> {
     (!name.is_empty()).then_some(code as u8)
 }
 
+/// A char is one UTF-8 sequence (2.1.1.1).
+fn char_len(reader: &Reader<'_>) -> usize {
+    reader.rest().first().map_or(1, |first| first.leading_ones().max(1) as usize)
+}
+
+/// Steps over a primitive or a string.
+#[inline(always)]
+pub(super) fn skip_scalar(reader: &mut Reader<'_>, code: u8) -> Result<()> {
+    let len = match code {
+        1 | BYTE | 10 => 1,
+        7 | 14 => 2,
+        8 | 11 | 15 => 4,
+        6 | 9 | 12 | 13 | 16 => 8,
+        CHAR => char_len(reader),
+        DECIMAL | TEXT => reader.varint()?,
+        _ => return Err(not_primitive(code)),
+    };
+    reader.take(len).map(drop)
+}
+
+#[cold]
+pub(super) fn not_primitive(code: u8) -> Error {
+    Error::malformed(format_args!("{code} is not a primitive type"))
+}
+
 /// Reads any primitive but a decimal, which is text (2.1.1).
 #[inline]
 pub(super) fn read_primitive(reader: &mut Reader<'_>, code: u8) -> Result<Primitive> {
     Ok(match code {
         1 => Primitive::Bool(reader.u8()? != 0),
         BYTE => reader.u8()?.into(),
-        3 => {
-            let len = reader.rest().first().map_or(1, |first| first.leading_ones().max(1));
-            Primitive::Char(reader.utf8(len as usize)?.chars().next().unwrap_or_default())
+        CHAR => {
+            let len = char_len(reader);
+            Primitive::Char(reader.utf8(len)?.chars().next().unwrap_or_default())
         }
         6 => Primitive::F64(f64::from_le_bytes(reader.array()?)),
         7 => i16::from_le_bytes(reader.array()?).into(),
@@ -95,7 +123,7 @@ pub(super) fn read_primitive(reader: &mut Reader<'_>, code: u8) -> Result<Primit
         14 => u16::from_le_bytes(reader.array()?).into(),
         15 => u32::from_le_bytes(reader.array()?).into(),
         16 => u64::from_le_bytes(reader.array()?).into(),
-        _ => return Err(reader.malformed(format_args!("{code} is not a primitive type"))),
+        _ => return Err(not_primitive(code)),
     })
 }
 

@@ -125,7 +125,7 @@ impl<'a, N: Node<'a>> Typed<N> {
         Error::mismatch(format_args!("expected {expected}, found {found}"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn scalar(self, expected: &dyn Expected) -> Result<Scalar<'a>> {
         self.node.scalar()?.ok_or_else(|| self.mismatch(expected))
     }

@@ -1,4 +1,4 @@
-//! Fills a [`Document`] from quick-xml's events.
+//! Fills a [`Document`] from XML.
 //!
 //! It reads as `XmlMessageFormatter` does and not as XML 1.0 says: line ends are kept, and a
 //! character reference may be to a control character.
@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::ops::Range;
 
-use quick_xml::events::{BytesStart, Event};
+use quick_xml::events::Event;
 
 use super::{Attribute, Document, Row, Span};
 use crate::error::{Error, Result};
@@ -24,8 +24,10 @@ impl<'a> Document<'a> {
     }
 }
 
-struct Open {
+struct Open<'a> {
     index: u32,
+    /// With its prefix.
+    name: &'a [u8],
     /// Where this element's text starts in `pending`.
     text_from: usize,
     /// Whether it has more than blanks.
@@ -34,7 +36,7 @@ struct Open {
 
 struct Parser<'a> {
     document: Document<'a>,
-    open: Vec<Open>,
+    open: Vec<Open<'a>>,
     /// The text so far of each open element, outermost first.
     pending: String,
     /// Prefixes bound to the `xsi` namespace or away from it again, with the depth that did so.
@@ -42,50 +44,68 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
+    /// Nearly all of a serialized object is indentation, `<name>`, plain text and `</name>`. Those
+    /// are stepped over here, in half the time that events take. quick-xml reads all other markup.
     fn run(mut self) -> Result<Document<'a>> {
-        let source = self.document.source;
-        // quick-xml skips a BOM without counting it.
-        let bom = if source.starts_with('\u{FEFF}') { '\u{FEFF}'.len_utf8() } else { 0 };
-        let mut reader = quick_xml::Reader::from_str(source);
-        // Literal text is taken from the gaps between other events, so indentation needs none.
-        reader.config_mut().trim_text_start = true;
-        let mut gap_start = bom;
+        let bytes = self.document.source.as_bytes();
+        let mut reader = quick_xml::Reader::from_str("");
+        // It does not see every tag, so `end` matches them.
+        reader.config_mut().check_end_names = false;
+        reader.config_mut().allow_unmatched_ends = true;
+        let mut at = 0;
         loop {
-            let event = reader.read_event();
-            let end = bom + reader.buffer_position() as usize;
-            let start_of = |first: u8| source.as_bytes()[..end].iter().rposition(|&b| b == first);
-            let gap = |markup_len: usize| gap_start..end - markup_len;
-            let step = match &event {
-                Ok(Event::Text(_)) => {
-                    self.mark_text().map_err(|error| error.at(gap_start))?;
-                    continue;
+            let text = skip(bytes, at, |byte| byte.is_ascii_whitespace());
+            let gap = at..skip(bytes, text, |byte| byte != b'<' && byte != b'&');
+            let markup = gap.end;
+            if markup > text {
+                self.mark_text().map_err(|error| error.at(text))?;
+            }
+            let step = match &bytes[markup..] {
+                [] => return self.finish(),
+                [b'<', b'/', rest @ ..] if let Some(len) = self.closes_plainly(rest) => {
+                    self.end(gap);
+                    Ok(len + "</>".len())
                 }
-                Ok(Event::Start(tag)) => self.start(gap(tag.len() + "<>".len()), tag),
-                Ok(Event::End(tag)) => {
-                    let tight = end - tag.len() - "</>".len();
-                    let is_tight = source.as_bytes()[tight] == b'<';
-                    let start = if is_tight { Some(tight) } else { start_of(b'<') };
-                    self.end(gap_start..start.unwrap_or(tight));
-                    Ok(())
+                [b'<', rest @ ..] if let Some(len) = plain_name(rest) => {
+                    self.start(gap, len, len).map(|()| len + "<>".len())
                 }
-                Ok(Event::Empty(tag)) => {
-                    self.start(gap(tag.len() + "</>".len()), tag).map(|()| self.end(end..end))
+                rest => {
+                    *reader.get_mut() = rest;
+                    let event = reader.read_event().map_err(invalid);
+                    let len = rest.len() - reader.get_ref().len();
+                    event.and_then(|event| self.event(gap, &event)).map(|()| len)
                 }
-                Ok(Event::GeneralRef(name)) => resolve(name).and_then(|character| {
-                    self.text(gap(name.len() + "&;".len()), character.encode_utf8(&mut [0; 4]))
-                }),
-                Ok(Event::CData(data)) => self.text(gap(data.len() + "<![CDATA[]]>".len()), data),
-                Ok(Event::Comment(comment)) => self.text(gap(comment.len() + "<!---->".len()), ""),
-                Ok(Event::PI(content)) => self.text(gap(content.len() + "<??>".len()), ""),
-                Ok(Event::Decl(content)) => self.text(gap(content.len() + "<??>".len()), ""),
-                Ok(Event::DocType(_)) => {
-                    Err(Error::unsupported("the XML has a DTD, which .NET refuses too: remove it"))
-                }
-                Ok(Event::Eof) => return self.finish(),
-                Err(error) => return Err(invalid(error).at(bom + reader.error_position() as usize)),
             };
-            step.map_err(|error| error.at(gap_start))?;
-            gap_start = end;
+            at = markup + step.map_err(|error| error.at(markup))?;
+        }
+    }
+
+    /// The length of the open element's name, if `rest` starts with that and `>`.
+    #[inline]
+    fn closes_plainly(&self, rest: &[u8]) -> Option<usize> {
+        let name = self.open.last()?.name;
+        rest.strip_prefix(name)?.starts_with(b">").then_some(name.len())
+    }
+
+    /// Markup, and the literal text in the `gap` before it.
+    fn event(&mut self, gap: Range<usize>, event: &Event<'_>) -> Result<()> {
+        match event {
+            Event::Start(tag) => self.start(gap, tag.name().0.len(), tag.len()),
+            Event::Empty(tag) => {
+                self.start(gap, tag.name().0.len(), tag.len()).map(|()| self.end(0..0))
+            }
+            Event::End(tag) if self.open.last().is_some_and(|open| open.name == tag.as_bytes()) => {
+                self.end(gap);
+                Ok(())
+            }
+            Event::End(tag) => Err(invalid(format_args!("</{:.40}> closes nothing", &**tag))),
+            Event::GeneralRef(name) => self.text(gap, resolve(name)?.encode_utf8(&mut [0; 4])),
+            Event::CData(data) => self.text(gap, data),
+            Event::Comment(_) | Event::PI(_) | Event::Decl(_) => self.text(gap, ""),
+            Event::DocType(_) => {
+                Err(Error::unsupported("the XML has a DTD, which .NET refuses too: remove it"))
+            }
+            Event::Text(_) | Event::Eof => Err(invalid("markup is cut short")),
         }
     }
 
@@ -118,8 +138,9 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    #[inline]
-    fn start(&mut self, gap: Range<usize>, tag: &BytesStart<'_>) -> Result<()> {
+    /// Opens the element whose tag follows `gap`, and has `tag_len` bytes between its brackets.
+    #[inline(always)]
+    fn start(&mut self, gap: Range<usize>, name_len: usize, tag_len: usize) -> Result<()> {
         let index = limits::next_object(self.document.elements.len())?;
         limits::deeper(self.open.len(), MAX_DEPTH)?;
         let parent = match self.open.last() {
@@ -127,12 +148,13 @@ impl<'a> Parser<'a> {
             None if index == 0 => 0,
             None => return Err(invalid("a second root element")),
         };
-        let (start, name_len) = (gap.end + 1, tag.name().0.len());
-        self.pending.push_str(&self.document.source[gap]);
-        self.open.push(Open { index, text_from: self.pending.len(), has_text: false });
+        let (source, start) = (self.document.source, gap.end + 1);
+        self.pending.push_str(&source[gap]);
+        let name = &source.as_bytes()[start..start + name_len];
+        self.open.push(Open { index, name, text_from: self.pending.len(), has_text: false });
 
         let first = self.document.attributes.len();
-        let is_nil = tag.len() > name_len && self.attributes(start..start + tag.len(), name_len)?;
+        let is_nil = tag_len > name_len && self.attributes(start..start + tag_len, name_len)?;
         self.document.elements.push(Row {
             name: self.local(start..start + name_len)?,
             text: Span::default(),
@@ -145,10 +167,9 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(&mut self, gap: Range<usize>) {
-        // quick-xml has checked that end tags match.
-        let Some(Open { index, text_from, has_text }) = self.open.pop() else { return };
+        let Some(Open { index, text_from, has_text, .. }) = self.open.pop() else { return };
         let end = self.document.elements.len() as u32;
         let is_leaf = end == index + 1;
         let text = if is_leaf && self.pending.len() == text_from {
@@ -223,6 +244,20 @@ impl<'a> Parser<'a> {
         }
         Ok(is_nil)
     }
+}
+
+/// The first place from `start` on whose byte is not wanted.
+#[inline(always)]
+fn skip(bytes: &[u8], start: usize, is_wanted: impl Fn(u8) -> bool) -> usize {
+    bytes[start..].iter().position(|&byte| !is_wanted(byte)).map_or(bytes.len(), |len| start + len)
+}
+
+/// The length of the name, if `rest` starts with a plain one and `>`.
+#[inline(always)]
+fn plain_name(rest: &[u8]) -> Option<usize> {
+    // Letters, digits, `_` and `:` are in these ranges, and no blank, quote, `/`, `!` or `?` is.
+    let len = skip(rest, 0, |byte| byte >= b'A' || matches!(byte, b'0'..=b':'));
+    (len > 0 && rest.get(len) == Some(&b'>')).then_some(len)
 }
 
 fn store(document: &mut Document<'_>, text: &str) -> Span {
