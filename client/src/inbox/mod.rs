@@ -137,7 +137,7 @@ impl Shared {
             endpoint.relieve();
         }
         if message.mode() != Mode::Express {
-            endpoint.settle(message.id());
+            endpoint.settle(message);
         }
         if message.wants_to_hear_of_removal() {
             endpoint.acknowledge(message, peer, why, self.client.0.node.clock().now());

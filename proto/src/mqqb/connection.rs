@@ -144,16 +144,18 @@ impl Connection {
         if let Err(error) = self.check_peer(now) {
             return self.close(Some(error));
         }
-        let worn = self.origin.dialled && self.is_worn() && {
-            let since = *self.worn_since.get_or_insert(now);
+        self.worn_since =
+            (self.origin.dialled && self.is_worn()).then(|| self.worn_since.unwrap_or(now));
+        let worn = self.worn_since.is_some_and(|since| {
             !awaits_answers || self.window.all_read() && self.due.passed(since + DRAIN_TIMEOUT, now)
-        };
+        });
         // A peer that wraps its counts otherwise than modulo 65536 is told too little, never too
         // much. Once it falls silent, a new connection makes it resend what it was not told of.
         let wrapped = self.receipts.received > u16::MAX.into();
         let limit = if wrapped { self.handshake.ack_timeout() / 2 } else { IDLE_TIMEOUT };
-        let busy = awaits_answers || self.paused || self.receipts.has_debts();
-        if worn || !busy && self.due.passed(self.last_message + limit, now) {
+        let sending = awaits_answers || !self.window.all_read();
+        let receiving = self.paused || self.unfinished.is_some() || self.receipts.has_debts();
+        if worn || !sending && !receiving && self.due.passed(self.last_message + limit, now) {
             self.close(None);
         }
     }

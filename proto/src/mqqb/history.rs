@@ -10,13 +10,13 @@ use super::Discard;
 use super::packet::TransactionHeader;
 use crate::{Address, MessageId};
 
-/// Ids remembered of each sender. Windows keeps 10,000 in all; this covers every message that a
+/// Ids remembered of each sender, at least. Windows keeps 10,000 in all; this covers every message that a
 /// connection can have unreported, and so every one that can be resent.
-const IDS_PER_SENDER: u64 = 20_000;
+const IDS_PER_SENDER: usize = 20_000;
 /// Past either, the sender that was heard from longest ago is forgotten.
 const MOST_SENDERS: usize = 10_000;
-const MOST_RUNS: usize = 1_000_000;
-/// A transactional stream takes about as much memory as this many runs.
+const MOST_WORDS: usize = 1_000_000;
+/// A transactional stream takes about as much memory as this many words of ids.
 const STREAM_WEIGHT: usize = 100;
 
 /// A place in a transactional sequence: TxSequenceID and TxSequenceNumber.
@@ -31,9 +31,11 @@ pub(super) struct History {
 
 #[derive(Debug, Default)]
 struct Sender {
-    /// Runs of consecutive ids, first and last, in order of arrival.
-    runs: VecDeque<(u32, u32)>,
-    ids: u64,
+    /// Sets of ids, 64 to a word, so that ids in any order cost the same to look up. When `newer`
+    /// has [`IDS_PER_SENDER`] of them, it replaces `older`.
+    newer: HashMap<u32, u64>,
+    older: HashMap<u32, u64>,
+    in_newer: usize,
     highest: u32,
     /// One for each spelling of a destination (MS-MQDMPR 3.1.1.5).
     streams: HashMap<Address, Stream>,
@@ -44,34 +46,38 @@ struct Sender {
 struct Stream {
     accepted: Position,
     settled: Option<Position>,
-    /// Accepted messages that no OrderAck may cover yet, with their message numbers.
-    unsettled: VecDeque<(Position, u32)>,
+    /// Accepted messages that no OrderAck may cover yet.
+    unsettled: VecDeque<(Position, MessageId)>,
+}
+
+impl Sender {
+    fn words(&self) -> usize {
+        self.newer.len() + self.older.len()
+    }
 }
 
 impl History {
     #[inline]
     pub(super) fn has(&self, id: MessageId) -> bool {
         self.senders.get(&id.source).is_some_and(|sender| {
-            let holds = |&(first, last): &(u32, u32)| (first..=last).contains(&id.number);
-            id.number <= sender.highest && sender.runs.iter().rev().any(holds)
+            let holds = |ids: &HashMap<u32, u64>| {
+                ids.get(&(id.number / 64)).is_some_and(|word| word >> (id.number % 64) & 1 != 0)
+            };
+            id.number <= sender.highest && (holds(&sender.newer) || holds(&sender.older))
         })
     }
 
     #[inline]
     pub(super) fn remember(&mut self, id: MessageId) {
         let sender = self.sender(id.source);
-        let before = sender.runs.len();
-        match sender.runs.back_mut() {
-            Some((_, last)) if last.checked_add(1) == Some(id.number) => *last = id.number,
-            _ => sender.runs.push_back((id.number, id.number)),
+        let before = sender.words();
+        if sender.in_newer == IDS_PER_SENDER {
+            (sender.older, sender.in_newer) = (std::mem::take(&mut sender.newer), 0);
         }
+        *sender.newer.entry(id.number / 64).or_default() |= 1 << (id.number % 64);
+        sender.in_newer += 1;
         sender.highest = sender.highest.max(id.number);
-        if sender.ids < IDS_PER_SENDER {
-            sender.ids += 1;
-        } else if sender.runs.pop_front_if(|(first, last)| first == last).is_none() {
-            sender.runs[0].0 += 1;
-        }
-        let after = sender.runs.len();
+        let after = sender.words();
         self.weight = self.weight + after - before;
     }
 
@@ -99,12 +105,18 @@ impl History {
     }
 
     /// Moves a stream on to the message `id`.
-    pub(super) fn advance(&mut self, id: MessageId, to: &Address, position: Position) {
-        let streams = &mut self.sender(id.source).streams;
+    pub(super) fn advance(
+        &mut self,
+        source: Uuid,
+        to: &Address,
+        position: Position,
+        id: MessageId,
+    ) {
+        let streams = &mut self.sender(source).streams;
         let before = streams.len();
         let stream = streams.entry(to.clone()).or_default();
         stream.accepted = position;
-        stream.unsettled.push_back((position, id.number));
+        stream.unsettled.push_back((position, id));
         let added = streams.len() - before;
         self.weight += added * STREAM_WEIGHT;
     }
@@ -119,8 +131,7 @@ impl History {
         let Some(stream) = self.senders.get_mut(&source).and_then(|s| s.streams.get_mut(to)) else {
             return (None, false);
         };
-        let is_settled =
-            |&mut (_, number): &mut (_, u32)| !is_unsettled(&MessageId { source, number });
+        let is_settled = |(_, id): &mut (_, MessageId)| !is_unsettled(id);
         while let Some((position, _)) = stream.unsettled.pop_front_if(is_settled) {
             stream.settled = Some(position);
         }
@@ -129,7 +140,7 @@ impl History {
 
     #[inline]
     fn sender(&mut self, source: Uuid) -> &mut Sender {
-        if self.senders.len() > MOST_SENDERS || self.weight > MOST_RUNS {
+        if self.senders.len() > MOST_SENDERS || self.weight > MOST_WORDS {
             self.forget_oldest();
         }
         self.clock += 1;
@@ -142,7 +153,7 @@ impl History {
     fn forget_oldest(&mut self) {
         let oldest = self.senders.iter().min_by_key(|(_, sender)| sender.last_used);
         if let Some(sender) = oldest.map(|(guid, _)| *guid).and_then(|g| self.senders.remove(&g)) {
-            self.weight -= sender.runs.len() + sender.streams.len() * STREAM_WEIGHT;
+            self.weight -= sender.words() + sender.streams.len() * STREAM_WEIGHT;
         }
     }
 }

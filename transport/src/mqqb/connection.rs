@@ -26,6 +26,8 @@ struct Driver<P> {
     output: Output,
     flow: Flow,
     blocked: bool,
+    /// Why writing failed. Reading goes on to the end, where acknowledgments may still wait.
+    broken: Option<io::Error>,
 }
 
 pub(super) async fn run<P: Program>(
@@ -36,7 +38,8 @@ pub(super) async fn run<P: Program>(
 ) {
     let nodelay = stream.set_nodelay(true);
     let (frames, output) = (Frames::default(), Output::default());
-    let mut driver = Driver { node, id, stream, frames, output, flow: Flow::Read, blocked: false };
+    let mut driver =
+        Driver { node, id, stream, frames, output, flow: Flow::Read, blocked: false, broken: None };
     let ended = match nodelay {
         Ok(()) => poll_fn(|cx| driver.poll(cx)).await,
         Err(error) => Err(error.into()),
@@ -96,7 +99,11 @@ impl<P: Program> Driver<P> {
             }
 
             let (was_full, was_blocked) = (!self.output.has_room(), self.blocked);
-            let wrote = self.write(cx)?;
+            let wrote = self.broken.is_none()
+                && self.write(cx).map_err(|error| self.broken = Some(error)).unwrap_or(false);
+            if let Some(error) = self.broken.take_if(|_| self.flow == Flow::Pause) {
+                return Poll::Ready(Err(error.into()));
+            }
             unblocked = wrote && was_blocked;
             let readable = self.flow == Flow::Read && self.stream.poll_read_ready(cx).is_ready();
             if !(readable || unblocked || was_full && wrote) {

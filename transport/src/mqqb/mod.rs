@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use msmq_proto::mqqb::{Action, Config, ConnectionError, Endpoint, Host, LaneId, Server};
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::{timeout, timeout_at};
@@ -21,7 +21,7 @@ use tokio_util::task::TaskTracker;
 
 pub use clock::Clock;
 
-/// For resolving a name and connecting.
+/// For resolving a name, and for connecting to each of its addresses.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// For connections to write their last acknowledgments.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -189,12 +189,7 @@ impl<P: Program> Node<P> {
     }
 
     async fn dial(self, lane: LaneId, server: Server) {
-        let connect = async {
-            let connect = TcpStream::connect((server.host.as_str(), server.port));
-            let stream = timeout(DIAL_TIMEOUT, connect).await??;
-            io::Result::Ok((stream.peer_addr()?, stream.local_addr()?, stream))
-        };
-        let (connected, now) = (connect.await, self.0.clock.now());
+        let (connected, now) = (connect(&server).await, self.0.clock.now());
         match connected {
             Ok((peer, local, stream)) => {
                 let id = self.with(|e| e.handle_dialled(lane, peer.ip(), local.ip(), now));
@@ -208,4 +203,25 @@ impl<P: Program> Node<P> {
             }
         }
     }
+}
+
+/// The peer's address, ours, and the stream. Each of the server's addresses has its own time
+/// limit, as Windows computers often register one that a firewall leaves unanswered.
+async fn connect(server: &Server) -> io::Result<(SocketAddr, SocketAddr, TcpStream)> {
+    let attempt = async |peer| {
+        let stream = timeout(DIAL_TIMEOUT, TcpStream::connect(peer)).await??;
+        match stream.local_addr()? {
+            // TCP lets a socket reach itself through a local port on which nobody listens.
+            local if local == peer => Err(io::ErrorKind::ConnectionRefused.into()),
+            local => Ok((peer, local, stream)),
+        }
+    };
+    let mut connected = Err(io::ErrorKind::AddrNotAvailable.into());
+    for peer in timeout(DIAL_TIMEOUT, lookup_host((server.host.as_str(), server.port))).await?? {
+        connected = attempt(peer).await;
+        if connected.is_ok() {
+            break;
+        }
+    }
+    connected
 }

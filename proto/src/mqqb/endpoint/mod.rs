@@ -18,7 +18,7 @@ use super::handshake::Handshake;
 use super::history::History;
 use super::outgoing::{Counters, Link};
 use super::{AckTiming, ConnectionError, Due, Host, Origin, Output, Pressure, Time};
-use crate::MessageId;
+use crate::{MessageId, ReceivedMessage};
 use lanes::Lane;
 use reply::Absent;
 
@@ -267,7 +267,8 @@ impl<H: Host> Endpoint<H> {
         if connection.window.sent > counted {
             connection.last_message = now.instant;
         }
-        if self.closed && (connection.replies.all_sent() || !connection.handshake.is_done()) {
+        let can_reply = connection.handshake.is_done() && !connection.paused;
+        if self.closed && (connection.replies.all_sent() || !can_reply) {
             connection.close(None);
         }
         if connection.closing.is_none() {
@@ -289,8 +290,10 @@ impl<H: Host> Endpoint<H> {
 
     /// Lets the sender of an [`Unsettled`](super::Admitted::Unsettled) message forget it.
     #[inline]
-    pub fn settle(&mut self, message: MessageId) {
-        if let Some(id) = self.unsettled.remove(&message) {
+    pub fn settle(&mut self, message: &ReceivedMessage) {
+        let found = self.unsettled.remove(&message.id());
+        if let Some(id) = found.or_else(|| self.unsettled.remove(&message.headers().transfer_id()))
+        {
             match self.connections.get_mut(id.0) {
                 Some(connection) => self.wishes.poll(id, connection),
                 // Later messages of its sequence may have come on another connection.

@@ -169,8 +169,12 @@ impl<H: Host> Endpoint<H> {
         frame: Frame<'_>,
         now: Time,
     ) -> Handled<Option<Stored>> {
+        // Nobody is left to take it, so its sender has to keep it.
+        if self.closed {
+            return Ok(None);
+        }
         let connection = &mut self.connections[id.0];
-        let (origin, message_id) = (connection.origin, packet.id());
+        let (origin, message_id) = (connection.origin, packet.transfer_id());
         let to = connection.destinations.destination(packet);
         let transaction = packet.transaction.as_ref().zip(to);
 
@@ -212,7 +216,12 @@ impl<H: Host> Endpoint<H> {
         // From here the message counts as seen, even if it is rejected.
         if let Some((header, to)) = in_stream {
             if verdict.is_ok() {
-                self.history.advance(message_id, to, (header.sequence, header.number));
+                self.history.advance(
+                    packet.source,
+                    to,
+                    (header.sequence, header.number),
+                    message_id,
+                );
             }
             let to = to.clone();
             self.watch_stream(id, packet.source, to, now.instant);

@@ -119,7 +119,7 @@ impl Outgoing {
 
     /// Whether a message that has been transmitted is still held.
     pub(super) fn awaits_answers(&self) -> bool {
-        self.entries.front().is_some_and(|entry| entry.in_flight)
+        self.entries.front().is_some_and(|entry| entry.sent_time.is_some())
     }
 
     pub(super) fn oldest(&self) -> Option<u64> {

@@ -1,11 +1,13 @@
 //! How a UserHeader names a queue (MS-MQMQ 2.2.19.2, 2.2.18.1.5 and 2.2.18.1.7).
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use bytes::{BufMut, BytesMut};
 use uuid::Uuid;
 
 use super::UserMessage;
 use super::reader::{Decoded, Reader, invalid, padded, padding};
-use crate::{Address, AddressKind, utf16};
+use crate::{Address, AddressKind, MessageId, utf16};
 
 /// A destination, administration or response queue, by the code of its DQ, AQ or RQ flag.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -146,6 +148,19 @@ impl<'a> UserMessage<'a> {
             QueueRef::Direct(name) => Some(Address::from_wire_name(&utf16::to_string(name))),
             _ => None,
         }
+    }
+
+    /// What tells it from other messages in transfer. That is its id, except that the copies of a
+    /// message to a list of queues may share one (MS-MQDMPR 3.1.7.1.27), and are not duplicates.
+    #[inline]
+    pub(crate) fn transfer_id(&self) -> MessageId {
+        let mut id = self.id();
+        if self.multi_queue.is_some() {
+            let hasher = BuildHasherDefault::<DefaultHasher>::default();
+            let queue = hasher.hash_one(self.address(self.destination));
+            id.source = Uuid::from_u128(id.source.as_u128() ^ u128::from(queue));
+        }
+        id
     }
 
     /// Sets the destination from an [`absolute`](Self::absolute) name. A public queue is on
