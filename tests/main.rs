@@ -3,6 +3,8 @@
 //! Tests marked `#[ignore = "needs …"]` use outside peers or data, and `.ci/run` runs them.
 
 mod formatters;
+mod mqqb;
+mod pair;
 mod rpc;
 mod samba;
 mod support;
