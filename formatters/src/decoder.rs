@@ -102,12 +102,16 @@ impl Decoder {
     /// The body as your own type.
     pub fn decode<T: DeserializeOwned>(&self, body: &Body) -> Result<T, Error> {
         let bytes = || from_node(&Value::Bytes(body.bytes().to_vec()));
-        let is_xml_text = |text: &str| self.format.is_none() && xml::looks_like_xml(text);
-        // COM and hand-written senders put whole documents in strings.
-        let from_string = |text: &str, budget: &Budget| match from_node(&Value::String(text.into()))
-        {
-            Err(_) if is_xml_text(text) => from_node(Document::parse(text, budget)?.root().node()),
-            result => result,
+        // COM and hand-written senders put whole documents in strings and byte arrays.
+        let or_document = |error: Error, text: &str, budget: &Budget| {
+            let text = text.trim_start_matches('\u{FEFF}').trim_end_matches('\0');
+            if self.format.is_some() || !xml::looks_like_xml(text) {
+                return Err(error);
+            }
+            from_node(Document::parse(text, budget)?.root().node())
+        };
+        let from_string = |text: &str, budget: &Budget| {
+            from_node(&Value::String(text.into())).or_else(|error| or_document(error, text, budget))
         };
         self.open(body, |content, budget| match content {
             Content::Xml(document) => from_node(document.root().node()),
@@ -116,13 +120,19 @@ impl Decoder {
                 None => from_node(graph.root()),
             },
             Content::ActiveX(Value::String(text)) => from_string(&text, budget),
+            Content::ActiveX(value @ Value::Bytes(_)) => from_node(&value).or_else(|error| {
+                match charset::raw_text(body.bytes(), self.charset) {
+                    Ok(raw) => or_document(error, &raw.text, budget),
+                    Err(_) => Err(error),
+                }
+            }),
             Content::ActiveX(value) => from_node(&value),
             Content::Wcf(transfer) => transfer.only_message()?.decode(),
             Content::Text(_) if Known::of::<T>() == Known::Bytes => bytes(),
             Content::Text(text) => from_string(text, budget),
-            Content::Bytes(None) if body.bytes().is_empty() => {
-                bytes().or_else(|_| from_string("", budget))
-            }
+            Content::Bytes(None) if body.bytes().is_empty() => bytes()
+                .or_else(|_| from_string("", budget))
+                .map_err(|_| Error::mismatch("the body is empty")),
             Content::Bytes(cause) => bytes().map_err(|error| cause.unwrap_or(error)),
         })
     }

@@ -2,7 +2,7 @@
 //!
 //! Decimals, times and GUIDs all reach a serializer as strings, and an empty list does not say of
 //! what. .NET needs to know. Going by [`std::any::type_name`] lets users' structs hold those types
-//! with no attribute, in any version of their crates. The tests pin the names relied on.
+//! with no attribute, whichever version of their crates they use. The tests pin the names.
 
 use std::any::type_name;
 use std::sync::Arc;
@@ -45,7 +45,10 @@ impl Known {
         let jiff = name.starts_with("jiff::");
         match () {
             () if jiff && name.ends_with("::Timestamp") => Self::Timestamp,
-            () if jiff && name.ends_with("::Zoned") => Self::Zoned,
+            // jiff 1 renamed it.
+            () if jiff && (name.ends_with("::Zoned") || name.ends_with("::ZonedDateTime")) => {
+                Self::Zoned
+            }
             () if jiff && name.ends_with("::DateTime") => Self::CivilDateTime,
             () if jiff && name.ends_with("::Date") => Self::CivilDate,
             () if jiff && name.ends_with("::SignedDuration") => Self::SignedDuration,
@@ -98,6 +101,7 @@ pub(crate) fn dotnet_type(name: &str) -> Arc<TypeName> {
     let builtin = match (known, identifier) {
         (Known::Bytes, _) => return TypeName::generic(type_name::ARRAY, [dotnet_type("u8")]),
         (Known::CivilDateTime | Known::CivilDate | Known::DateTime, _) => "Timestamp",
+        (Known::Zoned, _) => "Zoned",
         (Known::Span, _) => "SignedDuration",
         (_, "str") => "String",
         (_, "isize") => "i64",

@@ -31,11 +31,15 @@ fn record(tag: u8, numbers: &[i32]) -> Vec<u8> {
     [tag].into_iter().chain(numbers.iter().flat_map(|number| number.to_le_bytes())).collect()
 }
 
-/// Objects of a class `N` whose member `next` holds the next, by reference or inline.
+/// The root, of a class `N` with the one member `next`, up to that member's value.
+fn link_class() -> Vec<u8> {
+    [&record(4, &[1])[..], b"\x01N\x01\0\0\0\x04next\x02"].concat()
+}
+
+/// Objects that each hold the next, by reference or inline.
 fn linked_list(len: usize, by_reference: bool) -> Body {
-    let class = [record(4, &[1]), b"\x01N\x01\0\0\0\x04next\x02".to_vec()];
     let link = |id| [if by_reference { record(9, &[id]) } else { Vec::new() }, record(1, &[id, 1])];
-    stream(class.into_iter().chain((2..=len as i32).flat_map(link)).chain([vec![10]]))
+    stream([link_class()].into_iter().chain((2..=len as i32).flat_map(link)).chain([vec![10]]))
 }
 
 #[derive(Debug, Deserialize)]
@@ -150,8 +154,7 @@ fn nesting_up_to_the_limits_fits_the_stack() {
 
 #[test]
 fn a_cycle_is_an_error_only_for_a_type_that_follows_it() {
-    let class = [record(4, &[1]), b"\x01N\x01\0\0\0\x04next\x02".to_vec(), record(9, &[1])];
-    let body = stream(class);
+    let body = stream([link_class(), record(9, &[1])]);
     assert_eq!(json_of(&body), serde_json::json!({"next": {"$ref": "#"}}));
     assert_refused(decode::<Link>(&body), ErrorKind::Limit);
     assert_eq!(decode(&body), Ok(super::contoso::Ping {}));

@@ -67,7 +67,9 @@ fn xml_serializer_reads_our_bodies() {
             _ => vec![mono, dotnet],
         };
         let mut expected = vector.entry["expected"].clone();
-        expected.as_object_mut().map(|all| all.retain(|name, _| !unsent.contains(&name.as_str())));
+        if let Value::Object(members) = &mut expected {
+            members.retain(|name, _| !unsent.contains(&name.as_str()));
+        }
         for runtime in runtimes {
             let dotnet_type = vector.entry["dotnet_type"].as_str().unwrap();
             let theirs = read(&runtime, "xml", &ours.xml, dotnet_type);

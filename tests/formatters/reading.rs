@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::contoso::*;
+use super::vectors::assert_same;
 use super::{fixture, json_of, to_json};
 
 fn from_xml<T: serde::de::DeserializeOwned>(document: &str) -> T {
@@ -145,6 +146,32 @@ fn a_data_set_is_its_rows_in_each_of_its_forms() {
     }
 }
 
+/// It has deleted, changed and added rows, a nested table, and attribute and hidden columns.
+#[test]
+fn an_edited_data_set_gives_its_current_rows() {
+    let as_dotnet_has_it = text(&fixture("edited-dataset.json")).unwrap();
+    // By column, an unspecified time is sent as the instant that it was in the sender's zone.
+    let by_column = as_dotnet_has_it.replace("T03:04:05\"", "T02:04:05Z\"");
+    for (name, expected) in [
+        ("edited-dataset.nrbf", as_dotnet_has_it),
+        ("edited-dataset-remoting-binary.nrbf", by_column),
+    ] {
+        assert_same(name, &json_of(&fixture(name)), &expected.parse().unwrap());
+    }
+}
+
+/// The first two are users' classes, with members named like those of the framework's sets.
+#[test]
+fn framework_classes_read_as_what_they_stand_for() {
+    let expected = json!([
+        {"Version": 1, "Count": 2, "Comparer": "x", "Items": [1]},
+        {"Version": 0, "Capacity": 0, "Comparer": null},
+        [1], [2], {}, "a/b", [0, 0], [3], {"a": 1}, [true, false], null, [2, 1],
+        "9999-12-31T23:59:59.9999999", "-P10675199DT2H48M5.4775808S",
+    ]);
+    assert_eq!(json_of(&fixture("collections.nrbf")), expected);
+}
+
 #[test]
 fn the_text_view_is_xml_serializers() {
     let expected = text(&fixture("order-1k.xml")).unwrap().replace(">Paid<", ">1<");
@@ -235,8 +262,9 @@ fn xml_as_people_save_it_reads_like_the_clean_file() {
         assert_eq!(decode::<Order>(&body), decode(&clean), "{index}");
         assert_eq!(inspect(&body), inspect(&clean), "{index}");
     }
-    for in_a_string in [declared("utf-16").into(), activex::encode_com(&source).unwrap()] {
-        assert_eq!(decode::<Order>(&in_a_string), decode(&clean));
+    let terminated = activex::encode_com(&format!("{source}\0"));
+    for wrapped in [Ok(declared("utf-16").into()), terminated, activex::encode(source.as_bytes())] {
+        assert_eq!(decode::<Order>(&wrapped.unwrap()), decode(&clean));
     }
 }
 
@@ -246,6 +274,7 @@ fn raw_bodies_are_text_only_in_the_charset_that_applies() {
     assert_eq!(format(&"<3 you".into()), Format::Text);
     assert_eq!(decode::<Vec<u8>>(&"hi".into()).unwrap(), b"hi");
     assert_eq!(decode::<String>(&Body::default()).unwrap(), "");
+    assert_eq!(decode::<Order>(&Body::default()).unwrap_err().to_string(), "the body is empty");
 
     for (bytes, charset, cause) in [
         (b"Caf\xE9".to_vec(), "windows-1252", "not valid UTF-8"),

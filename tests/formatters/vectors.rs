@@ -36,7 +36,7 @@ pub fn same(ours: &Value, theirs: &Value) -> bool {
         (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
             let (a, b) = (a.as_f64().unwrap(), b.as_f64().unwrap());
             let is_single = |number: f64| (number as f32).to_string().parse() == Ok(number);
- a == b || (is_single(a) || is_single(b)) && a as f32 == b as f32
+            a == b || (is_single(a) || is_single(b)) && a as f32 == b as f32
         }
         (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
@@ -213,8 +213,8 @@ fn bodies_fill_the_same_structs_in_xml_and_binary() {
             continue;
         };
         // Binary shows each value in the vectors' convention, but for an enum's name.
-        let has_names = folder == "xml" && typed.json.to_string().contains("Status")
-            || vector.name == "root-enum" && folder == "xml";
+        let has_names = folder == "xml"
+            && (typed.json.to_string().contains("Status") || vector.name == "root-enum");
         let ours = if has_names { typed.json } else { json_of(&typed.binary) };
         match vector.entry.get("expected") {
             Some(expected) => {

@@ -163,7 +163,6 @@ impl<'a> Expander<'a> {
                 let item_type = match (slots.item_type, arguments) {
                     (Type { name: type_name::OBJECT, arrays: 0, .. }, [argument]) => argument,
                     (declared, _) => {
-                        self.graph.budget.spend(0, declared.name.len())?;
                         let known = self.item_types.entry((declared.name, declared.arrays));
                         known.or_insert_with(|| declared.type_name())
                     }

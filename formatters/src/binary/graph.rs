@@ -58,7 +58,7 @@ pub(super) struct Class<'a> {
     pub name: &'a str,
     pub fields: Range<usize>,
     pub layout: Layout,
-    /// The total length of the fields' names.
+    /// The total length of its name and its fields', which each instance repeats when written out.
     pub names_len: usize,
     pub parsed_name: OnceCell<Arc<TypeName>>,
 }

@@ -225,7 +225,7 @@ impl<'a> Parser<'a> {
     fn class(&mut self, tag: u8, id: i32) -> Result<u32> {
         let name = self.reader.string()?;
         let (first, count) = (self.graph.fields.len(), self.reader.count()?);
-        let mut names_len = 0;
+        let mut names_len = name.len();
         for _ in 0..count {
             let (base, name) = names::split_field(self.reader.string()?);
             names_len += name.len();

@@ -120,7 +120,9 @@ impl<'a> Graph<'a> {
         match self.objects[index as usize].content {
             Content::Array { item_type, ref slots, len } => {
                 let slots = &self.slots[slots.start as usize..slots.end as usize];
-                Ok(Items::new(self.item_types[item_type as usize], slots, take(len as usize)?))
+                let item_type = self.item_types[item_type as usize];
+                self.budget.spend(0, item_type.name.len())?;
+                Ok(Items::new(item_type, slots, take(len as usize)?))
             }
             Content::Bytes(ref bytes) => {
                 let offsets = bytes.clone().take(take(bytes.len())?);
@@ -205,7 +207,7 @@ impl<'a> Graph<'a> {
             Some(Primitive::I32(count @ 0..)) => Ok(count as usize),
             _ => Err(corrupt()),
         };
-        let size = |field: Option<usize>| field.map(|field| count(field)).transpose();
+        let size = |field: Option<usize>| field.map(count).transpose();
         let array = |field: usize, len: Option<usize>| self.array(this.slots[field], size(len)?);
         let empty = || Items::of(Type::OBJECT, Vec::new());
         Ok(match this.class.layout {
