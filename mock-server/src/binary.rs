@@ -106,8 +106,7 @@ impl Host for Manager {
     }
 
     fn admit(&mut self, queue: usize, message: ReceivedMessage, origin: &Origin) -> Admitted {
-        let Err((stored, why)) =
-            self.engine.push(queue, Stored { message, peer: Some(origin.peer) })
+        let Err((stored, why)) = self.engine.push(queue, Stored::new(message, Some(origin.peer)))
         else {
             return Admitted::Stored;
         };
@@ -144,7 +143,7 @@ impl Host for Manager {
         let local = self.is_here(&to, self.binary.own_ip).then(|| self.engine.find(&to)).flatten();
         if let Some(queue) = local {
             // An acknowledgment that its queue has no room for is lost, as any message is.
-            let _lost = self.engine.push(queue, Stored { message: message(), peer: None });
+            let _lost = self.engine.push(queue, Stored::new(message(), None));
             return true;
         }
         let to_sender = match to.kind() {

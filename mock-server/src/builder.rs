@@ -11,9 +11,12 @@ use crate::binary::{Behaviour, Binary};
 use crate::engine::Engine;
 use crate::manager::Manager;
 use crate::outgoing::Outgoing;
-use crate::{Error, MockServer, Queue};
+use crate::reading::Readings;
+use crate::remote::{self, Account, Remote, Settings};
+use crate::{Error, MockServer, Queue, Reading};
+use msmq_proto::rpc::Credentials;
 
-/// How often lifetimes are looked at when nothing else happens. They count in seconds.
+/// How often lifetimes and holds are looked at when nothing else happens.
 const TICK: Duration = Duration::from_millis(100);
 
 /// The settings of a [`MockServer`]. The defaults are stock Windows', but for prompt acknowledgments.
@@ -28,6 +31,9 @@ pub struct Builder {
     quota: Option<usize>,
     config: Config,
     behaviour: Behaviour,
+    rpc: Settings,
+    readings: Readings,
+    hold_time: Duration,
     wait_limit: Duration,
 }
 
@@ -42,6 +48,9 @@ impl Default for Builder {
             quota: None,
             config: Config::default(),
             behaviour: Behaviour::default(),
+            rpc: Settings::default(),
+            readings: Readings::default(),
+            hold_time: Duration::from_secs(300),
             wait_limit: Duration::from_secs(30),
         }
     }
@@ -67,6 +76,53 @@ impl Builder {
     /// The port of the binary protocol, in place of a free one.
     pub fn port(self, port: u16) -> Self {
         Self { port, ..self }
+    }
+
+    /// The port of remote read and management, in place of a free one.
+    pub fn rpc_port(mut self, port: u16) -> Self {
+        self.rpc.ports.rpc = port;
+        self
+    }
+
+    /// The port of the endpoint mapper, in place of a free one.
+    pub fn epm_port(mut self, port: u16) -> Self {
+        self.rpc.ports.mapper = port;
+        self
+    }
+
+    /// Adds an administrator's account: `DOMAIN\user`, `user@domain` or `user`. The first account
+    /// goes into [`MockServer::url`]; with none, one is made up.
+    pub fn user(self, name: &str, password: &str) -> Self {
+        self.account(name, password, true)
+    }
+
+    /// Adds an account that is no administrator, and so may not list queues.
+    pub fn limited_user(self, name: &str, password: &str) -> Self {
+        self.account(name, password, false)
+    }
+
+    fn account(mut self, name: &str, password: &str, administrator: bool) -> Self {
+        self.rpc
+            .accounts
+            .push(Account { credentials: Credentials::new(name, password), administrator });
+        self
+    }
+
+    /// Takes anonymous, unsealed calls, which stock Windows refuses.
+    pub fn allow_anonymous(mut self) -> Self {
+        self.rpc.allow_anonymous = true;
+        self
+    }
+
+    /// How long a receiver may hold a message before it is taken back, in place of five minutes.
+    pub fn hold_time(self, hold_time: Duration) -> Self {
+        Self { hold_time, ..self }
+    }
+
+    /// Plays another reading of the specifications.
+    pub fn reading(mut self, reading: Reading) -> Self {
+        self.readings.add(reading);
+        self
     }
 
     /// What the server calls itself, in place of `localhost`. It answers to this name and to its
@@ -131,7 +187,10 @@ impl Builder {
     }
 
     /// Starts the server, on a thread of its own.
-    pub async fn start(self) -> Result<MockServer, Error> {
+    pub async fn start(mut self) -> Result<MockServer, Error> {
+        if self.rpc.accounts.is_empty() {
+            self = self.user("tester", &uuid::Uuid::new_v4().simple().to_string());
+        }
         let ip = if self.bind.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { self.bind };
         let config = Config { guid: uuid::Uuid::new_v4(), ..self.config };
         let mut manager = Manager {
@@ -144,6 +203,7 @@ impl Builder {
                 ack_destinations: Default::default(),
             },
             outgoing: Outgoing::default(),
+            remote: Remote::new(self.readings, self.hold_time),
             changes: Default::default(),
             watched: false,
         };
@@ -169,14 +229,19 @@ impl Builder {
         let node = Node::start(config, manager, handle.clone());
         let address = SocketAddr::new(self.bind, self.port);
         let port = node.listen(address).map_err(|source| Error::Listen { address, source })?.port();
+        let user = self.rpc.accounts[0].credentials.clone();
+        let ports = remote::listen(&node, self.bind, self.rpc)?;
         handle.spawn(tick(node.clone()));
-        Ok(MockServer { node, ip, port, wait_limit: self.wait_limit, stop, stopped })
+        Ok(MockServer { node, ip, port, ports, user, wait_limit: self.wait_limit, stop, stopped })
     }
 }
 
 async fn tick(node: Node<Manager>) {
     loop {
         tokio::time::sleep(TICK).await;
-        node.with(|endpoint| endpoint.host.engine.expire(node.clock().now().unix));
+        node.with(|endpoint| {
+            endpoint.host.end_holds(std::time::Instant::now());
+            endpoint.host.expire(node.clock());
+        });
     }
 }

@@ -18,13 +18,22 @@ pub(crate) type QueueId = usize;
 /// A message's place in its queue: its priority, inverted, above a number that is unique on the
 /// server. So higher priorities come first, and equal ones in order of arrival.
 pub(crate) type Place = u64;
-pub(crate) const PRIORITY_SHIFT: u32 = 56;
+const PRIORITY_SHIFT: u32 = 56;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Stored {
     pub(crate) message: ReceivedMessage,
     /// Where its sender was seen; `None` if it was sent on this server.
     pub(crate) peer: Option<IpAddr>,
+    pub(crate) over_http: bool,
+    /// Set on a held message when its queue is purged: it goes when it is released.
+    purged: bool,
+}
+
+impl Stored {
+    pub(crate) fn new(message: ReceivedMessage, peer: Option<IpAddr>) -> Self {
+        Self { message, peer, over_http: false, purged: false }
+    }
 }
 
 #[derive(Debug)]
@@ -37,6 +46,8 @@ pub(crate) struct Contents {
     /// The queue of which it is the journal or a subqueue.
     pub(crate) parent: Option<QueueId>,
     pub(crate) ready: BTreeMap<Place, Stored>,
+    /// The messages that a receiver has, and has given no verdict on.
+    pub(crate) held: HashMap<Place, Stored>,
     pub(crate) bytes: usize,
 }
 
@@ -92,8 +103,8 @@ impl Engine {
         let (parent, suffix) = part.unzip();
         self.last_queue += 1;
         self.by_path.insert(Self::key(&path, suffix.as_ref()), self.last_queue);
-        let (guid, ready) = (Uuid::new_v4(), BTreeMap::new());
-        let contents = Contents { path, suffix, settings, guid, parent, ready, bytes: 0 };
+        let (guid, ready, held) = (Uuid::new_v4(), BTreeMap::new(), HashMap::default());
+        let contents = Contents { path, suffix, settings, guid, parent, ready, held, bytes: 0 };
         self.queues.insert(self.last_queue, contents);
         self.last_queue
     }
@@ -110,12 +121,42 @@ impl Engine {
 
     pub(crate) fn delete(&mut self, queue: QueueId) {
         for id in self.parts(queue).collect::<Vec<_>>().into_iter().chain([queue]) {
-            self.clear(id, Class::NACK_Q_DELETED);
-            if let Some(contents) = self.queues.remove(&id) {
-                self.by_path.remove(&Self::key(&contents.path, contents.suffix.as_ref()));
+            if let Some(contents) = self.queues.get_mut(&id) {
+                contents.ready.extend(contents.held.drain());
             }
+            self.clear(id, Class::NACK_Q_DELETED);
+            self.forget(id);
         }
         self.changed = true;
+    }
+
+    /// A subqueue lasts while it is open or holds a message.
+    pub(crate) fn forget_if_empty_subqueue(&mut self, queue: QueueId) {
+        let is_due = |c: &Contents| matches!(c.suffix, Some(Suffix::Subqueue(_))) && c.len() == 0;
+        if self.get(queue).is_some_and(is_due) {
+            self.forget(queue);
+        }
+    }
+
+    fn forget(&mut self, queue: QueueId) {
+        if let Some(contents) = self.queues.remove(&queue) {
+            self.by_path.remove(&Self::key(&contents.path, contents.suffix.as_ref()));
+        }
+    }
+
+    /// Every queue but journals and subqueues.
+    pub(crate) fn ordinary(&self) -> impl Iterator<Item = (QueueId, &Contents)> {
+        self.queues.iter().filter(|(_, c)| c.parent.is_none()).map(|(id, contents)| (*id, contents))
+    }
+
+    /// The `PUBLIC=` or `PRIVATE=` name of a queue that has one.
+    pub(crate) fn format_name(&self, queue: QueueId) -> Option<Address> {
+        let contents = self.get(queue).filter(|contents| contents.parent.is_none())?;
+        match contents.path {
+            QueuePath::Public(_) => Some(Address::public(contents.guid)),
+            QueuePath::Private(_) => Some(Address::private(self.guid, queue as u32)),
+            QueuePath::System(_) => None,
+        }
     }
 
     pub(crate) fn get(&self, queue: QueueId) -> Option<&Contents> {
@@ -143,8 +184,7 @@ impl Engine {
     pub(crate) fn find(&mut self, address: &Address) -> Option<QueueId> {
         let by_path = |path: &QueuePath| self.by_path.get(&Self::key(path, None)).copied();
         let ordinary = |wanted: &dyn Fn(QueueId, &Contents) -> bool| {
-            let mut queues = self.queues.iter().filter(|(_, contents)| contents.parent.is_none());
-            queues.find(|(id, contents)| wanted(**id, contents)).map(|(id, _)| *id)
+            self.ordinary().find(|(id, contents)| wanted(*id, contents)).map(|(id, _)| id)
         };
         let queue = match address.kind() {
             AddressKind::Direct { suffix: None, .. } => {
@@ -195,9 +235,10 @@ impl Engine {
         self.changed = true;
     }
 
-    fn extract(&mut self, queue: QueueId, place: Place) -> Option<Stored> {
+    fn extract(&mut self, queue: QueueId, place: Place, held: bool) -> Option<Stored> {
         let contents = self.queues.get_mut(&queue)?;
-        let stored = contents.ready.remove(&place)?;
+        let stored =
+            if held { contents.held.remove(&place) } else { contents.ready.remove(&place) }?;
         if let Some(time) = stored.message.expires() {
             self.expiries.remove(&(time, queue, place));
         }
@@ -214,7 +255,40 @@ impl Engine {
         place: Place,
         why: Class,
     ) -> Option<ReceivedMessage> {
-        let stored = self.extract(queue, place)?;
+        let stored = self.extract(queue, place, false)?;
+        self.depart(queue, stored, why)
+    }
+
+    /// Hides a message from other readers.
+    pub(crate) fn hold(&mut self, queue: QueueId, place: Place) {
+        if let Some(contents) = self.queues.get_mut(&queue) {
+            contents.held.extend(contents.ready.remove_entry(&place));
+            self.changed = true;
+        }
+    }
+
+    /// Removes a held message as received. False if it is gone.
+    pub(crate) fn consume(&mut self, queue: QueueId, place: Place) -> bool {
+        let stored = self.extract(queue, place, true);
+        stored.and_then(|stored| self.depart(queue, stored, Class::ACK_RECEIVE)).is_some()
+    }
+
+    /// Returns a held message to its place. False if it is gone.
+    pub(crate) fn release(&mut self, queue: QueueId, place: Place) -> bool {
+        match self.extract(queue, place, true) {
+            Some(stored) if stored.purged => drop(self.depart(queue, stored, Class::NACK_Q_PURGED)),
+            Some(stored) => self.place(queue, place, stored),
+            None => return false,
+        }
+        true
+    }
+
+    /// False if the message is held or gone.
+    pub(crate) fn move_message(&mut self, from: QueueId, place: Place, to: QueueId) -> bool {
+        self.extract(from, place, false).map(|stored| self.append(to, stored)).is_some()
+    }
+
+    fn depart(&mut self, queue: QueueId, stored: Stored, why: Class) -> Option<ReceivedMessage> {
         let contents = self.queues.get(&queue)?;
         if contents.is_archive() {
             return Some(stored.message);
@@ -237,8 +311,10 @@ impl Engine {
         Some(stored.message)
     }
 
-    /// Removes every message, and returns how many there were.
+    /// Removes every message, and returns how many there were. Held ones go when they are released.
     pub(crate) fn clear(&mut self, queue: QueueId, why: Class) -> usize {
+        let held = self.queues.get_mut(&queue).into_iter().flat_map(|c| c.held.values_mut());
+        held.for_each(|stored| stored.purged = true);
         let places: Vec<Place> =
             self.get(queue).iter().flat_map(|c| c.ready.keys().copied()).collect();
         places.into_iter().filter_map(|place| self.remove(queue, place, why)).count()
@@ -254,7 +330,7 @@ impl Engine {
                 _ => SystemQueue::DeadLetter,
             };
             let message = ReceivedMessage::from_headers(&headers, stored.message.arrived_unix());
-            self.archive(queue, Stored { message, peer: stored.peer });
+            self.archive(queue, Stored::new(message, stored.peer));
         }
     }
 
@@ -262,6 +338,10 @@ impl Engine {
         if let Some(queue) = self.by_path.get(&Self::key(&QueuePath::System(queue), None)) {
             self.append(*queue, stored);
         }
+    }
+
+    pub(crate) fn may_expire(&self) -> bool {
+        !self.expiries.is_empty()
     }
 
     /// Removes the messages whose time to be received is over at the Unix time `now`.
@@ -275,11 +355,17 @@ impl Engine {
 
 impl Contents {
     pub(crate) fn len(&self) -> usize {
-        self.ready.len()
+        self.ready.len() + self.held.len()
+    }
+
+    pub(crate) fn get(&self, place: Place) -> Option<&Stored> {
+        self.ready.get(&place).or_else(|| self.held.get(&place))
     }
 
     pub(crate) fn messages(&self) -> Vec<ReceivedMessage> {
-        self.ready.values().map(|stored| stored.message.clone()).collect()
+        let mut all: Vec<_> = self.ready.iter().chain(&self.held).collect();
+        all.sort_by_key(|(place, _)| *place);
+        all.into_iter().map(|(_, stored)| stored.message.clone()).collect()
     }
 
     /// Journals and dead-letter queues hold records, which neither expire nor are acknowledged.

@@ -27,6 +27,8 @@ mod error;
 mod manager;
 mod outgoing;
 mod queue;
+mod reading;
+mod remote;
 mod server;
 
 pub use binary::Discarded;
@@ -34,5 +36,7 @@ pub use builder::Builder;
 pub use error::Error;
 pub use msmq_proto::mqqb::{AckTiming, Discard};
 pub use msmq_proto::{Address, Message, MessageId, ReceivedMessage};
-pub use queue::Queue;
+pub use queue::{Queue, Right};
+pub use reading::Reading;
+pub use remote::Refusal;
 pub use server::MockServer;

@@ -21,6 +21,18 @@ struct Options {
     /// The port of the binary protocol; 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = 0)]
     port: u16,
+    /// The port of remote read and management
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    rpc_port: u16,
+    /// The port of the endpoint mapper
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    epm_port: u16,
+    /// An account; with none, one is made up. The first goes into the URL
+    #[arg(long, value_name = r"DOMAIN\USER:PASSWORD")]
+    user: Vec<String>,
+    /// Take anonymous, unsealed calls, which stock Windows refuses
+    #[arg(long)]
+    allow_anonymous: bool,
     /// What the server calls itself; it also answers to its own IP address
     #[arg(long, value_name = "HOST", default_value = "localhost")]
     name: String,
@@ -47,6 +59,14 @@ async fn main() -> ExitCode {
 async fn run(options: Options) -> Result<(), Box<dyn Error>> {
     let mut builder =
         MockServer::builder().bind(options.bind).port(options.port).name(options.name);
+    builder = builder.rpc_port(options.rpc_port).epm_port(options.epm_port);
+    for user in &options.user {
+        let (name, password) = user.split_once(':').ok_or(r"--user takes DOMAIN\user:password")?;
+        builder = builder.user(name, password);
+    }
+    if options.allow_anonymous {
+        builder = builder.allow_anonymous();
+    }
     for name in options.queue {
         builder = builder.queue(name);
     }
@@ -55,7 +75,7 @@ async fn run(options: Options) -> Result<(), Box<dyn Error>> {
     }
     let stop = msmq_transport::stop_signal()?;
     let server = builder.start().await?;
-    let ready = serde_json::json!({ "url": server.url(), "port": server.port() });
+    let ready = serde_json::json!({ "url": server.url(), "port": server.port(), "rpc_port": server.rpc_port(), "epm_port": server.epm_port() });
     writeln!(std::io::stdout(), "{ready}")?;
     stop.await;
     server.stop().await;

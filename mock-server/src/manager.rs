@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use crate::binary::Binary;
 use crate::engine::{Engine, QueueId};
 use crate::outgoing::{self, Outgoing};
+use crate::remote::Remote;
 use crate::{Error, Queue};
 
 #[derive(Debug)]
@@ -20,6 +21,7 @@ pub(crate) struct Manager {
     pub(crate) engine: Engine,
     pub(crate) binary: Binary,
     pub(crate) outgoing: Outgoing,
+    pub(crate) remote: Remote,
     /// Wakes the tests that wait, if `watched`.
     pub(crate) changes: Arc<Notify>,
     pub(crate) watched: bool,
@@ -38,6 +40,14 @@ impl Manager {
                 *machine == self.engine.guid
             }
             _ => true,
+        }
+    }
+
+    /// Removes the messages whose time is over, so that no call sees one.
+    #[inline]
+    pub(crate) fn expire(&mut self, clock: &Clock) {
+        if self.engine.may_expire() {
+            self.engine.expire(clock.now().unix);
         }
     }
 
@@ -74,8 +84,12 @@ impl Program for Manager {
         }
         outgoing::dispatch(endpoint, clock);
         let manager = &mut endpoint.host;
-        if std::mem::take(&mut manager.engine.changed) && std::mem::take(&mut manager.watched) {
-            manager.changes.notify_waiters();
+        if manager.engine.changed {
+            manager.serve_waiters();
+            manager.engine.changed = false;
+            if std::mem::take(&mut manager.watched) {
+                manager.changes.notify_waiters();
+            }
         }
     }
 }

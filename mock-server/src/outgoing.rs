@@ -93,7 +93,7 @@ fn record(endpoint: &mut Endpoint<Manager>, outcome: Outcome, clock: &Clock) {
     let journalled = endpoint.host.outgoing.journalled.remove(&outcome.ticket);
     let Some(failed) = outcome.failed else {
         if let Some(message) = journalled {
-            endpoint.host.engine.archive(SystemQueue::Journal, Stored { message, peer: None });
+            endpoint.host.engine.archive(SystemQueue::Journal, Stored::new(message, None));
         }
         return;
     };
@@ -113,7 +113,7 @@ fn record(endpoint: &mut Endpoint<Manager>, outcome: Outcome, clock: &Clock) {
         }
     };
     let manager = &mut endpoint.host;
-    manager.engine.dead_letter(&Stored { message: message.clone(), peer: None }, class);
+    manager.engine.dead_letter(&Stored::new(message.clone(), None), class);
     let size = message.size();
     manager.binary.discards.push(Discarded { message, reason: Discard::NotForwarded(class) }, size);
     manager.engine.changed = true;

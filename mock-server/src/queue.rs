@@ -1,6 +1,16 @@
 //! The settings of a queue to create.
 
 use msmq_proto::Sid;
+use msmq_proto::rpc::UserName;
+
+/// What an account may do with a queue by remote read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Right {
+    /// Peek and browse.
+    Peek,
+    /// Also receive, move and purge.
+    Receive,
+}
 
 /// A queue to create. Where one is wanted, a name alone will do.
 #[derive(Debug, Clone, Default)]
@@ -12,6 +22,8 @@ pub struct Queue {
     pub(crate) quota: Option<usize>,
     /// `None` lets everyone send.
     pub(crate) senders: Option<Vec<Sid>>,
+    /// If it is empty, everyone has every right.
+    pub(crate) grants: Vec<(UserName, Right)>,
 }
 
 impl Queue {
@@ -44,6 +56,19 @@ impl Queue {
     /// it is a queue as a domain's computers create it, to which Linux may not send.
     pub fn only_senders(self, accounts: impl IntoIterator<Item = Sid>) -> Self {
         Self { senders: Some(accounts.into_iter().collect()), ..self }
+    }
+
+    /// Gives `user` a right, and from then on denies those who have not been given one.
+    pub fn grant(mut self, user: &str, right: Right) -> Self {
+        self.grants.push((UserName::new(user), right));
+        self
+    }
+
+    pub(crate) fn permits(&self, user: Option<&UserName>, needed: Right) -> bool {
+        let gives = |(to, right): &(UserName, Right)| {
+            *right >= needed && user.is_some_and(|u| to.matches(u))
+        };
+        self.grants.is_empty() || self.grants.iter().any(gives)
     }
 }
 

@@ -5,13 +5,16 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use msmq_proto::mqqb::{Discard, Endpoint};
-use msmq_proto::{Address, Class, Computer, Message, MessageId, Mode, QueuePath, ReceivedMessage};
+use msmq_proto::{Address, Class, Computer, Message, MessageId, Mode, ReceivedMessage};
 use msmq_transport::mqqb::Node;
 use tokio::sync::oneshot;
 
 use crate::engine::{Contents, Stored};
 use crate::manager::Manager;
-use crate::{Builder, Discarded, Error, Queue, outgoing};
+use crate::remote::Ports;
+use crate::{Builder, Discarded, Error, Queue, Refusal, outgoing};
+use msmq_proto::rpc::Credentials;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// A queue manager on free ports. Dropping it stops it.
 #[derive(Debug)]
@@ -19,6 +22,8 @@ pub struct MockServer {
     pub(crate) node: Node<Manager>,
     pub(crate) ip: IpAddr,
     pub(crate) port: u16,
+    pub(crate) ports: Ports,
+    pub(crate) user: Credentials,
     pub(crate) wait_limit: Duration,
     pub(crate) stop: oneshot::Sender<()>,
     pub(crate) stopped: oneshot::Receiver<()>,
@@ -41,9 +46,25 @@ impl MockServer {
         let _ended = self.stopped.await;
     }
 
-    /// What to configure a client with.
+    /// What to configure a client with: the ports, and the first account with its password.
     pub fn url(&self) -> String {
-        format!("msmq://{}", SocketAddr::new(self.ip, self.port))
+        let escaped = |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        let name = self.user.name().to_string();
+        let user = name.split('\\').map(escaped).collect::<Vec<_>>().join(";");
+        let (password, host) =
+            (escaped(self.user.expose_password()), SocketAddr::new(self.ip, self.port));
+        let Ports { rpc, mapper } = self.ports;
+        format!("msmq://{user}:{password}@{host}?rpc_port={rpc}&epm_port={mapper}")
+    }
+
+    /// The port of remote read and management.
+    pub fn rpc_port(&self) -> u16 {
+        self.ports.rpc
+    }
+
+    /// The port of the endpoint mapper.
+    pub fn epm_port(&self) -> u16 {
+        self.ports.mapper
     }
 
     /// The port of the binary protocol.
@@ -59,12 +80,12 @@ impl MockServer {
     /// A queue's `PUBLIC=` or `PRIVATE=` format name.
     pub fn format_name(&self, queue: &str) -> Result<Address, Error> {
         self.with(|endpoint| {
-            let (path, id) = (endpoint.host.ordinary_path(queue)?, endpoint.host.queue(queue)?);
-            let engine = &endpoint.host.engine;
-            Ok(match (path, engine.get(id)) {
-                (QueuePath::Public(_), Some(contents)) => Address::public(contents.guid),
-                _ => Address::private(engine.guid, id as u32),
-            })
+            let id = endpoint.host.queue(queue)?;
+            endpoint
+                .host
+                .engine
+                .format_name(id)
+                .ok_or_else(|| Error::NotAnOrdinaryQueue(queue.to_owned()))
         })
     }
 
@@ -91,7 +112,21 @@ impl MockServer {
 
     /// Sends a message to a local queue, as an application on the server would.
     pub fn put(&self, queue: &str, message: impl Into<Message>) -> Result<MessageId, Error> {
-        let (to, message, now) = (self.address(queue)?, message.into(), self.node.clock().now());
+        self.put_as(queue, &message.into(), false)
+    }
+
+    /// Puts a message in a queue as if it had come over HTTP, so that remote read returns its body
+    /// inside the request that carried it.
+    pub fn put_over_http(
+        &self,
+        queue: &str,
+        message: impl Into<Message>,
+    ) -> Result<MessageId, Error> {
+        self.put_as(queue, &message.into(), true)
+    }
+
+    fn put_as(&self, queue: &str, message: &Message, over_http: bool) -> Result<MessageId, Error> {
+        let (to, now) = (self.address(queue)?, self.node.clock().now());
         self.with(|endpoint| {
             let (queue, id) = (endpoint.host.queue(queue)?, endpoint.new_id());
             let transactional =
@@ -101,8 +136,9 @@ impl MockServer {
                 (false, true) => return Err(Error::Refused(Discard::NotTransactionalQueue)),
                 _ => {}
             }
-            let message = ReceivedMessage::sent_locally(&message, &to, id, now.unix)?;
-            let stored = Stored { message: message.clone(), peer: None };
+            let message = ReceivedMessage::sent_locally(message, &to, id, now.unix)?;
+            let mut stored = Stored::new(message.clone(), None);
+            stored.over_http = over_http;
             endpoint.host.engine.push(queue, stored).map_err(|(_, why)| Error::Refused(why))?;
             endpoint.acknowledge(&message, self.ip, Class::ACK_REACH_QUEUE, now);
             Ok(id)
@@ -119,7 +155,7 @@ impl MockServer {
         })
     }
 
-    /// A queue's messages, in order. They stay.
+    /// A queue's messages, in order, held ones included. They stay.
     pub fn messages(&self, queue: &str) -> Result<Vec<ReceivedMessage>, Error> {
         self.with(|endpoint| look(endpoint, queue, Contents::messages))
     }
@@ -127,6 +163,16 @@ impl MockServer {
     /// How many messages a queue has.
     pub fn count(&self, queue: &str) -> Result<usize, Error> {
         self.with(|endpoint| look(endpoint, queue, Contents::len))
+    }
+
+    /// How many of a queue's messages receivers hold.
+    pub fn held_count(&self, queue: &str) -> Result<usize, Error> {
+        self.with(|endpoint| look(endpoint, queue, |contents| contents.held.len()))
+    }
+
+    /// The newest 10,000 log-ons and calls that were refused, oldest first.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        self.with(|endpoint| endpoint.host.remote.refusals.iter().cloned().collect())
     }
 
     /// The newest 10,000 messages that were read and put in no queue, oldest first.
@@ -175,6 +221,22 @@ impl MockServer {
         self.wait(wanted, Some(queue), |endpoint| look(endpoint, queue, empty)).await
     }
 
+    /// Waits until receivers hold exactly `count` of a queue's messages.
+    pub async fn wait_for_held(&self, queue: &str, count: usize) -> Result<(), Error> {
+        let exact = |contents: &Contents| (contents.held.len() == count).then_some(());
+        let wanted = || format!("{count} held messages in `{queue}`");
+        self.wait(wanted, Some(queue), |endpoint| look(endpoint, queue, exact)).await
+    }
+
+    /// Waits until exactly `count` calls are waiting for a message of a queue.
+    pub async fn wait_for_receivers(&self, queue: &str, count: usize) -> Result<(), Error> {
+        let exact = |endpoint: &mut Endpoint<Manager>| {
+            let id = endpoint.host.queue(queue)?;
+            Ok((endpoint.host.remote.waiting(id) == count).then_some(()))
+        };
+        self.wait(|| format!("{count} calls waiting on `{queue}`"), Some(queue), exact).await
+    }
+
     /// Waits until at least `count` messages have been discarded, and returns the record.
     pub async fn wait_for_discards(&self, count: usize) -> Result<Vec<Discarded>, Error> {
         let enough =
@@ -191,7 +253,7 @@ impl MockServer {
 
     fn with<R>(&self, act: impl FnOnce(&mut Endpoint<Manager>) -> R) -> R {
         self.node.with(|endpoint| {
-            endpoint.host.engine.expire(self.node.clock().now().unix);
+            endpoint.host.expire(self.node.clock());
             act(endpoint)
         })
     }
@@ -248,6 +310,11 @@ impl MockServer {
         }
         list(&mut text, "discarded", self.discards().iter().map(Discarded::to_string).collect());
         list(&mut text, "acknowledgments with no way back", debug(self.stranded_acks()));
+        list(
+            &mut text,
+            "refused calls",
+            self.refusals().iter().map(|r| format!("{r:?}")).collect(),
+        );
         text
     }
 }
