@@ -1,24 +1,30 @@
-//! A message out to a queue, and back to an inbox, against the embedded mock.
+//! An order out to a queue and back, as .NET would write and read it, against the embedded mock.
 
-use msmq::{Client, Message};
+use msmq::{Client, Message, xml};
 use msmq_mock_server::MockServer;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Order {
+    id: u32,
+    customer: String,
+}
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    // In production: a URL from configuration.
     let server = MockServer::builder().queue("orders").start().await?;
-    let client = Client::new(format!("{}?listen=127.0.0.1:0", server.url()))?;
+    let client = Client::new(server.url())?;
 
-    let id = client.sender("orders")?.send(Message::new("two boxes").label("rush")).await?;
-    println!("{id} is in the queue");
+    let order = Order { id: 42, customer: "Contoso".to_owned() };
+    let orders = client.sender("orders")?; // works while the server is down
+    let id = orders.send(Message::new(xml::encode(&order)?).label("rush")).await?;
+    println!("sent {id}, and it is in the queue");
 
-    // The mock stands in for a Windows application that sends the order on to us.
-    let inbox = client.inbox("shipping")?;
-    server.route("127.0.0.1", client.local_addr().ok_or("not listening")?);
-    let order = server.take("orders")?.ok_or("no order")?;
-    server.forward(&inbox.address()?, order.to_copy()?).await?;
-
-    let delivery = inbox.receive().await?;
-    println!("received {:?}: {}", delivery.label(), str::from_utf8(delivery.raw_body())?);
-    delivery.ack().await?;
-    Ok(client.close().await?)
+    let delivery = client.receiver("orders").await?.receive().await?;
+    let order: Order = delivery.decode()?; // picks the formatter
+    println!("received {order:?}, labelled {:?}", delivery.label());
+    delivery.ack().await?; // dropped instead: back in the queue
+    Ok(())
 }

@@ -12,7 +12,7 @@ use tokio::sync::broadcast;
 use crate::host::{Local, Node, Signal};
 use crate::inbox::Queues;
 use crate::sender::{self, Outcomes};
-use crate::{Builder, Error, Events, Inbox, Sender, Unsettled};
+use crate::{Builder, Error, Event, Events, Inbox, OpenReceiver, Sender, Unsettled, rpc};
 
 /// The way to MSMQ for a service. Clones share it, and another server takes another client.
 ///
@@ -35,6 +35,7 @@ struct Home {
     server: Server,
     /// What the server calls itself.
     name: Computer,
+    rpc: rpc::Server,
 }
 
 /// A queue's address: an [`Address`], or text to be read with the client's home server in mind.
@@ -74,8 +75,9 @@ impl IntoAddress for &Address {
 }
 
 impl Client {
-    /// A client for the server at `url`: `msmq://host[:port][?name=value&…]`. The parameters are
-    /// [`Builder`]'s `name`, `listen` and `advertise`.
+    /// A client for the server at `url`: `msmq://[[DOMAIN;]user[:password]@]host[:port][?name=value&…]`.
+    /// The parameters are [`Builder`]'s `rpc_port`, `epm_port`, `auth`, `name`, `listen`,
+    /// `advertise` and `workgroup`, and for Kerberos `keytab`, `spn`, `realm` and `kdc`.
     ///
     /// It must be made inside a Tokio runtime. It connects only when there is something to do.
     pub fn new(url: impl AsRef<str>) -> Result<Self, Error> {
@@ -89,13 +91,17 @@ impl Client {
 
     pub(crate) fn start(settings: Builder) -> Result<Self, Error> {
         let runtime = Handle::try_current().map_err(|_| Error::NoRuntime)?;
-        let home = settings.host.map(|host| Home {
-            name: Computer::new(settings.name.as_ref().unwrap_or(&host)),
-            server: Server { host, port: settings.port },
+        let home = settings.host.as_ref().map(|host| {
+            let name = Computer::new(settings.name.as_ref().unwrap_or(host));
+            Address::direct(name.clone(), QueuePath::Private("queue".to_owned()))?;
+            let rpc = settings.rpc.server(host, &name.host(), settings.timeout)?;
+            Ok::<_, Error>(Home {
+                server: Server { host: host.clone(), port: settings.port },
+                name,
+                rpc,
+            })
         });
-        if let Some(home) = &home {
-            Address::direct(home.name.clone(), QueuePath::Private("queue".to_owned()))?;
-        }
+        let home = home.transpose()?;
         let listen_ip =
             settings.listen.map(|address| address.ip()).filter(|ip| !ip.is_unspecified());
         let own_ip = settings.advertise.or(listen_ip);
@@ -117,7 +123,8 @@ impl Client {
         let mut shared = Shared { node, home, listening: None, own_ip, timeout: settings.timeout };
         if let Some(address) = settings.listen {
             let bound = shared.node.listen(address);
-            shared.listening = Some(bound.map_err(|source| Error::Listen { address, source })?);
+            shared.listening =
+                Some(bound.map_err(|source| Error::Listen { address, source: source.into() })?);
         }
         Ok(Self(Arc::new(shared)))
     }
@@ -138,6 +145,11 @@ impl Client {
         Ok(Sender::new(self.clone(), routes.collect::<Result<_, _>>()?))
     }
 
+    /// Opens a server's queue to receive from, when awaited. A missing queue is an error.
+    pub fn receiver(&self, queue: impl IntoAddress) -> OpenReceiver {
+        OpenReceiver::new(self.clone(), self.address(queue))
+    }
+
     /// Creates the local queue `private$\name` for express and recoverable messages, or opens it
     /// if it exists. It lasts until it is [deleted](Inbox::delete) or the client ends.
     pub fn inbox(&self, name: &str) -> Result<Inbox, Error> {
@@ -154,7 +166,7 @@ impl Client {
         self.0.listening
     }
 
-    /// The discarded messages and failed connections from now on.
+    /// The discarded messages, failed connections and reconnections from now on.
     pub fn events(&self) -> Events {
         Events(self.0.node.with(|endpoint| endpoint.host.events.subscribe()))
     }
@@ -169,6 +181,27 @@ impl Client {
 
     pub(crate) fn own_ip(&self) -> Result<IpAddr, Error> {
         self.0.own_ip.ok_or(Error::NoOwnAddress)
+    }
+
+    pub(crate) fn announce(&self, event: Event) {
+        let _unheard = self.0.node.with(|endpoint| endpoint.host.events.clone()).send(event);
+    }
+
+    pub(crate) fn home_server(&self) -> Result<Server, Error> {
+        Ok(self.0.home.as_ref().ok_or(Error::NoHome)?.server.clone())
+    }
+
+    /// The home server's RPC side, and what it calls itself.
+    pub(crate) fn home_rpc(&self) -> Result<(rpc::Server, &Computer), Error> {
+        self.0.home.as_ref().map(|home| (home.rpc.clone(), &home.name)).ok_or(Error::NoHome)
+    }
+
+    /// As [`route`](Self::route), for remote calls. Only the home server gets our credentials.
+    pub(crate) fn rpc_route(&self, queue: &Address) -> Result<(rpc::Server, Address), Error> {
+        let (server, queue) = self.route(queue)?;
+        let home = self.0.home.as_ref().filter(|home| home.server == server);
+        let foreign = || rpc::Server::foreign(server.host.clone(), self.0.timeout);
+        Ok((home.map_or_else(foreign, |home| home.rpc.clone()), queue))
     }
 
     /// The server to connect to for one queue, and the queue's name as that server knows it.

@@ -10,7 +10,7 @@ use msmq_proto::mqqb::PORT;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::{Client, Error};
+use crate::{Authentication, Client, Error, rpc};
 
 /// The settings of a [`Client`]. It parses from a URL.
 #[derive(Debug, Clone)]
@@ -25,6 +25,7 @@ pub struct Builder {
     pub(crate) inboxes: Vec<(String, bool)>,
     pub(crate) inbox_budget: usize,
     pub(crate) timeout: Duration,
+    pub(crate) rpc: rpc::Settings,
 }
 
 impl Default for Builder {
@@ -39,6 +40,7 @@ impl Default for Builder {
             inboxes: Vec::new(),
             inbox_budget: 32 * 1024 * 1024,
             timeout: Duration::from_secs(30),
+            rpc: rpc::Settings::default(),
         }
     }
 }
@@ -97,7 +99,7 @@ impl Builder {
         Self { inbox_budget: bytes.max(1), ..self }
     }
 
-    /// How long a send or a close waits, in place of 30 seconds.
+    /// How long a send, a close or a remote call waits, in place of 30 seconds.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -120,8 +122,21 @@ impl Builder {
                 let address = value.parse().ok().or_else(|| Some(SocketAddr::new(ip()?, PORT)));
                 self.listen(address.ok_or_else(|| wrong("an IP address and a port"))?)
             }
+            "rpc_port" => self.rpc_port(value.parse().map_err(|_| wrong("a port number"))?),
+            "epm_port" => self.epm_port(value.parse().map_err(|_| wrong("a port number"))?),
+            "auth" => self.authentication(match value.to_ascii_lowercase().as_str() {
+                "none" => Authentication::None,
+                "ntlm" => Authentication::Ntlm,
+                "kerberos" => Authentication::Kerberos,
+                _ => return Err(wrong("none, ntlm or kerberos")),
+            }),
+            "workgroup" => self.workgroup(value.parse().map_err(|_| wrong("true or false"))?),
+            "keytab" => self.keytab(value),
+            "spn" => self.service_name(value),
+            "realm" => self.realm(value),
+            "kdc" => self.kdc(value),
             _ => {
-                let known = "name, listen and advertise";
+                let known = "rpc_port, epm_port, auth, name, listen, advertise, workgroup, keytab, spn, realm and kdc";
                 return Err(Error::Url(format!("the parameter {key:?} is not one of {known}")));
             }
         })
@@ -156,7 +171,9 @@ impl FromStr for Builder {
         let host = url.host_str().filter(|host| !host.is_empty());
         let builder = Self::default()
             .server(decoded(host.ok_or_else(|| wrong("has no host"))?)?)
-            .port(url.port().unwrap_or(PORT));
+            .port(url.port().unwrap_or(PORT))
+            .user(decoded(url.username())?.replacen(';', "\\", 1))
+            .password(decoded(url.password().unwrap_or_default())?);
         url.query_pairs().try_fold(builder, |builder, (key, value)| {
             builder.parameter(&key.to_ascii_lowercase(), &value)
         })

@@ -1,11 +1,16 @@
 //! A received message that has yet to be acknowledged.
 
 use std::ops::Deref;
+use std::time::Instant;
 
-use msmq_proto::ReceivedMessage;
+use futures_util::future::join_all;
+use msmq_proto::mqqb::{Confirm, SendFailure};
+use msmq_proto::{Address, Class, Message, MessageId, Mode, ReceivedMessage};
+use serde::de::DeserializeOwned;
 
-use crate::Error;
 use crate::inbox::Lent;
+use crate::receiver::Hold;
+use crate::{Error, Sender};
 
 /// A message that is gone only after [`ack`](Self::ack).
 ///
@@ -22,6 +27,7 @@ pub struct Delivery {
 #[derive(Debug)]
 pub(crate) enum Claim {
     Inbox(Lent),
+    Remote(Hold),
 }
 
 impl Delivery {
@@ -35,19 +41,97 @@ impl Delivery {
         &self.message
     }
 
+    /// The body as a value of your own type, by whichever formatter wrote it.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        Ok(msmq_formatters::decode(&self.body()?)?)
+    }
+
+    /// The body as text: a string as it is, and an object as XML.
+    pub fn text(&self) -> Result<String, Error> {
+        Ok(msmq_formatters::text(&self.body()?)?)
+    }
+
+    /// When the server takes the message back, unless it has been acknowledged. Nothing renews
+    /// this. A message from an inbox has no deadline.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.hold().map(Hold::deadline)
+    }
+
+    /// The server's queue that it was received from; `None` for an inbox.
+    pub fn queue(&self) -> Option<&Address> {
+        self.hold().map(Hold::queue)
+    }
+
     /// Removes the message for good.
+    ///
+    /// [`Error::AckLate`] means that it had already gone back, and [`Error::AckLost`] that it may
+    /// have. If the call is cancelled, the message is either removed or released.
     #[inline]
     pub async fn ack(mut self) -> Result<(), Error> {
         match self.claim.take() {
             Some(Claim::Inbox(lent)) => lent.ack(&self.message),
+            // Boxed, so that an inbox's acknowledgments do not pay for this future's size.
+            Some(Claim::Remote(hold)) => Box::pin(hold.ack()).await,
             None => Ok(()),
         }
     }
 
-    /// Returns the message to its place in the queue.
-    pub async fn release(self) -> Result<(), Error> {
-        drop(self);
-        Ok(())
+    /// Acknowledges many at once, in about the time of one, and returns each one's result.
+    pub async fn ack_all(deliveries: impl IntoIterator<Item = Self>) -> Vec<Result<(), Error>> {
+        join_all(deliveries.into_iter().map(Self::ack)).await
+    }
+
+    /// Returns the message to its place in the queue. Unlike dropping it, this waits until it is there.
+    pub async fn release(mut self) -> Result<(), Error> {
+        match self.claim.take_if(|claim| matches!(claim, Claim::Remote(_))) {
+            Some(Claim::Remote(hold)) => hold.release().await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Moves the message to a subqueue of its queue, or with `None`, back to the queue itself.
+    ///
+    /// It keeps its id. It is released first, so another reader may get it instead, and then this
+    /// returns false. After an error it is in its queue.
+    pub async fn move_to_subqueue(mut self, subqueue: Option<&str>) -> Result<bool, Error> {
+        let claim = self.claim.take_if(|claim| matches!(claim, Claim::Remote(_)));
+        match (claim, self.lookup_id()) {
+            (Some(Claim::Remote(hold)), Some(id)) => hold.move_to(id, subqueue).await,
+            _ => Err(Error::NoSubqueues),
+        }
+    }
+
+    /// Sends a [copy](ReceivedMessage::to_copy) to another queue, and acknowledges this message
+    /// once the copy is confirmed there. Otherwise this message stays. Returns the copy's id.
+    pub async fn move_to(self, queue: &Sender) -> Result<MessageId, Error> {
+        let copy = self.to_copy()?;
+        self.replace_with(copy, queue).await
+    }
+
+    /// As [`move_to`](Self::move_to), with a message of your own making in place of the copy.
+    ///
+    /// The message is made transactional, or not, if the queue rejects it for being the other.
+    pub async fn replace_with(self, message: Message, queue: &Sender) -> Result<MessageId, Error> {
+        let queue = queue.clone().confirm(Confirm::Queued);
+        let id = match queue.send(message.clone()).await {
+            Ok(id) => id,
+            Err(error) => {
+                let mode = match error.failure() {
+                    SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_MSG) => Mode::Transactional,
+                    SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_Q) => Mode::Recoverable,
+                    _ => return Err(error.into()),
+                };
+                queue.send(message.mode(mode)).await?
+            }
+        };
+        self.ack().await.map(|()| id)
+    }
+
+    fn hold(&self) -> Option<&Hold> {
+        match &self.claim {
+            Some(Claim::Remote(hold)) => Some(hold),
+            _ => None,
+        }
     }
 }
 
@@ -62,9 +146,9 @@ impl Deref for Delivery {
 impl Drop for Delivery {
     #[inline]
     fn drop(&mut self) {
-        match self.claim.take() {
-            Some(Claim::Inbox(lent)) => lent.release(std::mem::take(&mut self.message)),
-            None => {}
+        // A hold releases its message by itself.
+        if let Some(Claim::Inbox(lent)) = self.claim.take() {
+            lent.release(std::mem::take(&mut self.message));
         }
     }
 }

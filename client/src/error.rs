@@ -2,13 +2,15 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
-use msmq_proto::{Address, AddressError, BodyError};
+use msmq_proto::mqqb::packet::DecodeError;
+use msmq_proto::{Address, AddressError, BodyError, Hresult};
 
-use crate::{SendError, Unsettled};
+use crate::{RpcError, SendError, Unsettled};
 
 /// Why a call failed. No variant ever holds a password.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The server's URL, or a setting that stands for a part of it, is wrong.
@@ -40,6 +42,40 @@ pub enum Error {
     /// A message's body cannot be read.
     #[error(transparent)]
     Body(#[from] BodyError),
+    /// A body could not be decoded or encoded.
+    #[error(transparent)]
+    Format(#[from] msmq_formatters::Error),
+    /// The call is about a server, and the client has none.
+    #[error("the client has no server; give it a URL")]
+    NoHome,
+    /// The server answered with an error code.
+    #[error("{doing} {subject} failed: {code}")]
+    Server {
+        /// What was being done.
+        doing: &'static str,
+        /// To which queue or server.
+        subject: String,
+        /// The code, which displays with its name and what to do.
+        code: Hresult,
+    },
+    /// Connecting, logging on or calling failed.
+    #[error(transparent)]
+    Rpc(RpcError),
+    /// The server sent a message that could not be read. It stays in its queue.
+    #[error("the server sent a malformed message: {0}")]
+    MalformedMessage(DecodeError),
+    /// The hold had ended before the acknowledgment; with the server's answer, if it gave one.
+    #[error(
+        "the acknowledgment came too late: the hold had run out or the connection was lost, so the message will be delivered again{}",
+        .0.and_then(Hresult::name).map_or(String::new(), |name| format!(" ({name})"))
+    )]
+    AckLate(Option<Hresult>),
+    /// The acknowledgment was sent, and its answer was lost.
+    #[error("the acknowledgment is unconfirmed, so the message may be delivered again: {0}")]
+    AckLost(RpcError),
+    /// Only a server's queues have subqueues.
+    #[error("an inbox has no subqueues; move the message to another queue instead")]
+    NoSubqueues,
     /// The listening address could not be bound.
     #[error(
         "could not listen on {address}: {source}; choose an address of this computer, and a port that is free"
@@ -48,7 +84,7 @@ pub enum Error {
         /// The address asked for.
         address: SocketAddr,
         /// What the system said.
-        source: io::Error,
+        source: Arc<io::Error>,
     },
     /// An inbox needs a listening address.
     #[error("the client listens nowhere; set `listen`, such as 0.0.0.0:1801")]
@@ -62,4 +98,35 @@ pub enum Error {
     /// The inbox has been deleted.
     #[error("the inbox `{0}` has been deleted")]
     InboxDeleted(String),
+}
+
+impl Error {
+    /// The server's error code, if that is what this is.
+    pub fn hresult(&self) -> Option<Hresult> {
+        match self {
+            Self::Server { code, .. } | Self::AckLate(Some(code)) => Some(*code),
+            Self::Rpc(error) => error.hresult(),
+            _ => None,
+        }
+    }
+
+    /// Whether a remote call failed in a way that may pass, as while the server restarts.
+    pub fn is_transient(&self) -> bool {
+        const PASSING: [Hresult; 5] = [
+            Hresult::INVALID_HANDLE,
+            Hresult::STALE_HANDLE,
+            Hresult::SERVICE_NOT_AVAILABLE,
+            Hresult::QUEUE_NOT_AVAILABLE,
+            Hresult::INSUFFICIENT_RESOURCES,
+        ];
+        match self {
+            Self::Server { code, .. } => PASSING.contains(code),
+            Self::Rpc(error) => error.is_transient(),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn may_have_run(&self) -> bool {
+        matches!(self, Self::Rpc(error) if error.may_have_run())
+    }
 }

@@ -2,11 +2,13 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use msmq_proto::ReceivedMessage;
 use msmq_proto::mqqb::{ConnectionError, Discard};
+use msmq_proto::{Address, ReceivedMessage};
 use tokio::sync::broadcast::{self, error::RecvError};
 
-/// Something that the client has also logged as a warning.
+use crate::Error;
+
+/// Something that the client has also logged.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Event {
@@ -26,6 +28,18 @@ pub enum Event {
         peer: SocketAddr,
         /// Why.
         error: ConnectionError,
+    },
+    /// A receiver has lost its server, and is trying again.
+    Disconnected {
+        /// Its queue.
+        queue: Address,
+        /// The first error.
+        error: Error,
+    },
+    /// A receiver has opened its queue again.
+    Reconnected {
+        /// Its queue.
+        queue: Address,
     },
     /// This many events were skipped, as they were not read in time.
     Missed(u64),

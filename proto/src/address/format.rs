@@ -26,7 +26,9 @@ impl Address {
             (&AddressKind::Private { machine, number, .. }, _) => {
                 (QueueId::Private { machine, number }, None)
             }
-            (AddressKind::Machine { machine, queue }, _) => (QueueId::Machine(*machine), Some(*queue)),
+            (AddressKind::Machine { machine, queue }, _) => {
+                (QueueId::Machine(*machine), Some(*queue))
+            }
             (AddressKind::Direct { queue: QueuePath::System(queue), .. }, _) => {
                 (QueueId::Direct(name()), Some(*queue))
             }
@@ -54,7 +56,9 @@ impl QueueFormat {
             QueueId::Direct(name) if !name.contains(';') => format!("DIRECT={name}{suffix}"),
             QueueId::Direct(name) | QueueId::Subqueue(name) => format!("DIRECT={name}"),
             QueueId::Public(guid) => format!("PUBLIC={guid}{suffix}"),
-            QueueId::Private { machine, number } => format!(r"PRIVATE={machine}\{number:x}{suffix}"),
+            QueueId::Private { machine, number } => {
+                format!(r"PRIVATE={machine}\{number:x}{suffix}")
+            }
             QueueId::Machine(machine) => format!("MACHINE={machine}{suffix}"),
             _ => return None,
         };

@@ -8,8 +8,10 @@ use uuid::Uuid;
 
 use super::{Acks, Class, InvalidMessage, LookupId, Message, MessageId, Mode, Sid};
 use crate::mqqb::packet::reader::invalid;
+use crate::mqqb::packet::{
+    DecodeError, INFINITE, MAX_PACKET_SIZE, QueueRef, TransactionHeader, UserMessage,
+};
 use crate::rpc::remote_read::StartReceiveResponse;
-use crate::mqqb::packet::{DecodeError, INFINITE, MAX_PACKET_SIZE, QueueRef, TransactionHeader, UserMessage};
 use crate::{Address, Body, BodyType, utf16};
 
 /// A message that has arrived, with every property. Cloning shares its bytes.
@@ -83,8 +85,10 @@ impl ReceivedMessage {
             return invalid("SectionSize", headers.size() as u32, "at most 4 MiB and the trailers");
         }
         let mut message = Self::from_headers(&headers, answer.arrive_time);
-        message.lookup_id = LookupId::likely(answer.sequence_id, headers.mode(), headers.priority).0;
-        (message.body_len, message.body_left_out) = (left_out.unwrap_or(message.body_len), left_out.is_some());
+        message.lookup_id =
+            LookupId::likely(answer.sequence_id, headers.mode(), headers.priority).0;
+        (message.body_len, message.body_left_out) =
+            (left_out.unwrap_or(message.body_len), left_out.is_some());
         Ok(message)
     }
 
@@ -136,7 +140,8 @@ impl ReceivedMessage {
     /// The body's bytes as they came. Where [`body`](Self::body) fails, they are cipher text or
     /// empty.
     pub fn raw_body(&self) -> &[u8] {
-        let (start, len) = (self.body_start as usize, if self.body_left_out { 0 } else { self.body_len() });
+        let (start, len) =
+            (self.body_start as usize, if self.body_left_out { 0 } else { self.body_len() });
         self.packet.get(start..start + len).unwrap_or_default()
     }
 

@@ -8,10 +8,6 @@ use uuid::Uuid;
 use super::ConnectionError;
 use super::packet::{ConnectionParameters, EstablishConnection, Packet};
 
-// EstablishConnection.OperatingSystem
-const RESERVED_AND_SERVER: u16 = 0x0210;
-const NO_PING: u16 = 0x0100;
-
 // The initiator chooses both timeouts, and we choose the shortest allowed (MS-MQQB 2.2.2.1).
 const STORED_TIMEOUT_MS: u32 = 500;
 const ACK_TIMEOUT_MS: u32 = 20_000;
@@ -59,14 +55,8 @@ impl Handshake {
     /// `server` is zero unless the destination is named by its computer's GUID.
     pub(super) fn initiate(own: Uuid, window: u16, server: Uuid, timestamp: u32) -> Self {
         let mut handshake = Self { awaiting: Awaiting::Response, ..Self::accept(own, window) };
-        Packet::Establish(EstablishConnection {
-            client: own,
-            server,
-            timestamp,
-            operating_system: RESERVED_AND_SERVER | NO_PING,
-            refused: false,
-        })
-        .encode(&mut handshake.output);
+        Packet::Establish(EstablishConnection::request(own, server, timestamp))
+            .encode(&mut handshake.output);
         handshake
     }
 
@@ -88,14 +78,10 @@ impl Handshake {
     pub(super) fn handle(&mut self, packet: &Packet<'_>) -> Result<(), ConnectionError> {
         let (refused, next) = match (self.awaiting, *packet) {
             (Awaiting::Request, Packet::Establish(request)) => {
-                // A zero ServerGuid stands for a direct name: 2.2.3.1 and 3.1.5.3.1, against 2.2.1.
-                let refused = !request.server.is_nil() && request.server != self.own;
-                let operating_system = RESERVED_AND_SERVER | request.operating_system & NO_PING;
-                let response =
-                    EstablishConnection { server: self.own, operating_system, refused, ..request };
+                let response = request.response(self.own);
                 Packet::Establish(response).encode(&mut self.output);
                 self.peer = request.client;
-                (refused, Awaiting::Parameters)
+                (response.refused, Awaiting::Parameters)
             }
             (Awaiting::Response, Packet::Establish(response)) if response.refused => {
                 return Err(ConnectionError::Refused);

@@ -261,7 +261,8 @@ impl<'a> Properties<'a> {
         let label = r.text("Label (LabelLength)", 2 * usize::from(label_length))?;
         let extension = r.bytes("ExtensionData (ExtensionSize)", extension_size as usize)?;
         let body_offset = r.offset();
-        let (size, slack) = if cut { (0, 0) } else { (body_size, allocated.saturating_sub(body_size)) };
+        let (size, slack) =
+            if cut { (0, 0) } else { (body_size, allocated.saturating_sub(body_size)) };
         let body = r.bytes("MessageBody (MessageSize)", size as usize)?;
         r.bytes("MessageBody (AllocationBodySize)", slack as usize)?;
         r.align();

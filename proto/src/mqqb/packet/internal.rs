@@ -85,6 +85,24 @@ fn start(kind: u16, refused: bool, packet_size: usize, out: &mut BytesMut) {
 }
 
 impl EstablishConnection {
+    /// In OperatingSystem: RE, and the OS flag of a server.
+    const RESERVED_AND_SERVER: u16 = 0x0210;
+    const NO_PING: u16 = 0x0100;
+
+    /// An initiator's request, sent without a ping (MS-MQQB 3.1.5.2.3).
+    pub fn request(client: Uuid, server: Uuid, timestamp: u32) -> Self {
+        let operating_system = Self::RESERVED_AND_SERVER | Self::NO_PING;
+        Self { client, server, timestamp, operating_system, refused: false }
+    }
+
+    /// The answer of the queue manager `own` to this request (MS-MQQB 3.1.5.3.1).
+    pub fn response(self, own: Uuid) -> Self {
+        // A zero ServerGuid stands for a direct name: 2.2.3.1 and 3.1.5.3.1, against 2.2.1.
+        let refused = !self.server.is_nil() && self.server != own;
+        let operating_system = Self::RESERVED_AND_SERVER | self.operating_system & Self::NO_PING;
+        Self { server: own, operating_system, refused, ..self }
+    }
+
     pub(super) fn encode(&self, out: &mut BytesMut) {
         start(ESTABLISH, self.refused, LARGEST, out);
         out.put_slice(&self.client.to_bytes_le());

@@ -40,7 +40,9 @@ impl<'a> UserMessage<'a> {
     /// body was cut, it is left empty, and its full size is returned too.
     ///
     /// PacketSize and the headers after the message are ignored: servers differ in both.
-    pub(crate) fn decode_pulled(sections: &'a [Section]) -> Result<(Self, Option<u32>), DecodeError> {
+    pub(crate) fn decode_pulled(
+        sections: &'a [Section],
+    ) -> Result<(Self, Option<u32>), DecodeError> {
         let Some(first) = sections.first() else {
             return invalid("pdwNumberOfSections", 0u8, "1 or 2");
         };
@@ -61,7 +63,8 @@ impl<'a> UserMessage<'a> {
             (message.properties.body, message.soap) = (&[], None);
         }
         if message.time_to_reach_queue != INFINITE {
-            message.time_to_reach_queue = message.time_to_reach_queue.wrapping_sub(message.sent_time);
+            message.time_to_reach_queue =
+                message.time_to_reach_queue.wrapping_sub(message.sent_time);
         }
         if matches!(message.destination, QueueRef::Direct(_)) {
             message.destination_manager = Uuid::nil();
@@ -132,7 +135,9 @@ impl<'a> UserMessage<'a> {
         out.put_slice(&envelope);
         out.put_bytes(0, padding(envelope.len()));
 
-        let part = |kind, size| format!("--{BOUNDARY}\r\nContent-Type: {kind}\r\nContent-Length: {size}\r\n\r\n");
+        let part = |kind, size| {
+            format!("--{BOUNDARY}\r\nContent-Type: {kind}\r\nContent-Length: {size}\r\n\r\n")
+        };
         let before = format!(
             "Content-Type: multipart/related; boundary=\"{BOUNDARY}\"; type=text/xml\r\n\r\n{}{ENVELOPE}\r\n{}",
             part("text/xml; charset=UTF-8", ENVELOPE.len()),
@@ -190,7 +195,8 @@ fn address_fields(peer: Option<IpAddr>) -> [u8; 24] {
 /// ExtensionHeader, SubqueueHeader and ExtendedAddressHeader (MS-MQRR 2.2.5.2 to 2.2.5.5).
 fn write_trailers(subqueue: &str, address: &[u8; 24], out: &mut BytesMut) {
     const SUBQUEUE_AND_ADDRESS: u32 = 1 << 1 | 1 << 4;
-    for field in [EXTENSION_SIZE, SUBQUEUE_SIZE + ADDRESS_SIZE, SUBQUEUE_AND_ADDRESS, SUBQUEUE_SIZE] {
+    for field in [EXTENSION_SIZE, SUBQUEUE_SIZE + ADDRESS_SIZE, SUBQUEUE_AND_ADDRESS, SUBQUEUE_SIZE]
+    {
         out.put_u32_le(field);
     }
     out.put_bytes(0, 4 * 4 /* class, two counters, LastMoveTime */);

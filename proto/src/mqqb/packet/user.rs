@@ -132,7 +132,11 @@ impl<'a> UserMessage<'a> {
     /// Decodes from the UserHeader to the body, which is left out if it has been `cut`. Also
     /// returns UserHeader.Flags and MessageSize.
     #[inline(always)]
-    pub(super) fn decode_to_body(r: &mut Reader<'a>, base: &BaseHeader, cut: bool) -> Decoded<(Self, u32, u32)> {
+    pub(super) fn decode_to_body(
+        r: &mut Reader<'a>,
+        base: &BaseHeader,
+        cut: bool,
+    ) -> Decoded<(Self, u32, u32)> {
         let source = r.guid("SourceQueueManager")?;
         let destination_manager = r.guid("QueueManagerAddress")?;
         let time_to_be_received = r.u32("TimeToBeReceived")?;

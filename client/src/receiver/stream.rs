@@ -1,0 +1,180 @@
+//! Receiving ahead, in rounds of pipelined calls.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use futures_core::Stream;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use msmq_proto::ReceivedMessage;
+
+use super::Receiver;
+use super::fetch::{Ask, Fetch, Fetched};
+use super::link::{Link, Until};
+use super::session::Session;
+use crate::{Delivery, Error};
+
+pub(super) const LARGEST_ROUND: usize = 64;
+/// A round holds about this many bytes at most, going by the sizes in the last.
+const ROUND_BYTES: usize = 4 * 1024 * 1024;
+/// And about as many messages as the consumer takes in this time, so that a slow consumer keeps
+/// none from its competitors.
+const ROUND_TIME: Duration = Duration::from_millis(250);
+
+/// Receives that cannot block, all in flight at once.
+#[derive(Debug, Default)]
+pub(super) struct Round(Vec<Fetch>);
+
+impl Round {
+    pub(super) async fn start(session: &Arc<Session>, size: usize) -> Result<Self, Error> {
+        session.tidy().await;
+        let mut fetches = Vec::with_capacity(size);
+        for _ in 0..size {
+            fetches.push(Fetch::start(session, Ask::RECEIVE).await?);
+        }
+        Ok(Self(fetches))
+    }
+
+    /// The messages in the queue's order, as the server may have run the calls in any. After an
+    /// error all are released, since a missing one could be the first.
+    pub(super) async fn finish(self) -> Result<Vec<Fetched>, Error> {
+        let mut messages = Vec::with_capacity(self.0.len());
+        for fetch in self.0 {
+            messages.extend(fetch.finish().await?);
+        }
+        messages.sort_by_key(|fetched| queue_order(&fetched.message));
+        Ok(messages)
+    }
+
+    /// The size of the round to follow one that brought `last`.
+    pub(super) fn next_size(last: &[Fetched]) -> usize {
+        let largest = last.iter().map(|fetched| fetched.message.size()).max().unwrap_or(1);
+        (2 * last.len()).min(ROUND_BYTES / largest).max(1)
+    }
+}
+
+pub(super) fn queue_order(message: &ReceivedMessage) -> u64 {
+    message.lookup_id().map_or(0, |id| id.0)
+}
+
+/// A [`Receiver`]'s messages as a [`Stream`], fetched ahead and in the queue's order.
+///
+/// It never ends. It reconnects by itself, and after an error that does not pass, such as a deleted
+/// queue, the next poll tries again. It hands out no message with less than half its hold left, and
+/// dropping it releases those that it has fetched. A message that is released comes again after
+/// those already fetched: use [`prefetch(0)`](Self::prefetch) where that matters.
+pub struct Deliveries {
+    receiver: Receiver,
+    stream: BoxStream<'static, Result<Delivery, Error>>,
+}
+
+struct Prefetcher {
+    link: Arc<Link>,
+    ready: VecDeque<Fetched>,
+    ahead: Round,
+    largest: usize,
+    /// What the last round and the queue's depth allow for the next; zero if the queue ran dry.
+    size: usize,
+    /// What the consumer's pace allows.
+    paced: usize,
+    /// When `ready` was filled, and with how many.
+    filled: (Instant, usize),
+}
+
+impl Deliveries {
+    pub(super) fn new(receiver: Receiver, largest: usize) -> Self {
+        let prefetcher = Prefetcher {
+            link: Arc::clone(&receiver.link),
+            ready: VecDeque::new(),
+            ahead: Round::default(),
+            largest,
+            size: 0,
+            paced: 0,
+            filled: (Instant::now(), 0),
+        };
+        // Boxed, as `unfold` moves its state for every item.
+        let stream = stream::unfold(Box::new(prefetcher), |mut state| async {
+            Some((state.next().await, state))
+        });
+        Self { receiver, stream: stream.boxed() }
+    }
+
+    /// Fetches at most this many messages in a round, in place of 64, and holds at most two rounds.
+    /// With 0, nothing is taken from the queue until it is asked for.
+    #[must_use]
+    pub fn prefetch(self, messages: usize) -> Self {
+        Self::new(self.receiver, messages.min(1024))
+    }
+}
+
+impl Prefetcher {
+    async fn next(&mut self) -> Result<Delivery, Error> {
+        loop {
+            let Some(fetched) = self.ready.pop_front() else {
+                // Boxed, to keep the future of the common case small.
+                if let Some(delivery) = Box::pin(self.refill()).await? {
+                    return Ok(delivery);
+                }
+                continue;
+            };
+            if fetched.hold.as_ref().is_some_and(|hold| hold.is_fresh(Instant::now())) {
+                if let Some(delivery) = fetched.into_delivery() {
+                    return Ok(delivery);
+                }
+            } else {
+                self.ready.clear();
+                (self.ahead, self.size) = (Round::default(), 0);
+            }
+        }
+    }
+
+    /// Fills `ready` from a round, or else returns one message that it has waited for.
+    async fn refill(&mut self) -> Result<Option<Delivery>, Error> {
+        let (since, count) = self.filled;
+        let paced = count as u128 * ROUND_TIME.as_nanos() / since.elapsed().as_nanos().max(1);
+        self.paced = usize::try_from(paced).unwrap_or(usize::MAX);
+        self.fetch_ahead().await;
+
+        // An error here is met again, and dealt with, by the single receive that follows.
+        let asked = self.ahead.0.len();
+        let round = std::mem::take(&mut self.ahead).finish().await.unwrap_or_default();
+        if round.is_empty() {
+            self.size = 0;
+            let fetched = self.link.fetch(Ask::RECEIVE, Until::NEVER).await?;
+            (self.size, self.filled) = (Round::next_size(fetched.as_slice()), (Instant::now(), 1));
+            let fresh =
+                |f: &Fetched| f.hold.as_ref().is_some_and(|hold| hold.is_fresh(Instant::now()));
+            return Ok(fetched.filter(fresh).and_then(Fetched::into_delivery));
+        }
+        self.size = if round.len() == asked { Round::next_size(&round) } else { round.len() };
+        self.filled = (Instant::now(), round.len());
+        self.ready = round.into();
+        self.fetch_ahead().await;
+        Ok(None)
+    }
+
+    async fn fetch_ahead(&mut self) {
+        let size = self.size.min(self.paced).min(self.largest);
+        if self.ahead.0.is_empty() && size > 0 {
+            self.ahead = Round::start(&self.link.current(), size).await.unwrap_or_default();
+        }
+    }
+}
+
+impl Stream for Deliveries {
+    type Item = Result<Delivery, Error>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.stream.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Deliveries {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Deliveries({})", self.receiver.address())
+    }
+}
