@@ -1,5 +1,6 @@
 //! .NET's own deserializers read what each encoder writes.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::Command;
 
@@ -7,7 +8,7 @@ use msmq_formatters::{Body, activex, xml};
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
-use super::contoso::{self, Settlement, Tag};
+use super::contoso::{self, Money, OrderStatus, Settlement, Tag};
 use super::vectors::{assert_same, load, typed, within};
 use super::{fixture, json_of};
 use crate::support::shared;
@@ -128,5 +129,36 @@ fn the_model_of_activex_formatter_reads_our_bodies() {
         let theirs = read("mono", "activex", &body, &body.body_type().0.to_string());
         assert_eq!(theirs["ok"], true, "{theirs}");
         assert_same("activex", &expected, &theirs["value"]);
+    }
+}
+
+/// Here .NET has to fill in references inside structs inside arrays.
+#[test]
+#[ignore = "needs Mono, .NET 8 and the shared peers"]
+fn binary_formatter_reads_nested_collections() {
+    let at: jiff::Zoned = "2024-03-01T01:15+05:30[+05:30]".parse().unwrap();
+
+    let value = (
+        BTreeMap::from([("a", vec![1]), ("b", vec![])]),
+        BTreeMap::from([(uuid::Uuid::max(), [Some(Decimal::TEN), None])]),
+        BTreeMap::from([(1u8, Some(at.clone())), (2, None)]),
+        BTreeMap::from([('k', Money { amount: Decimal::ONE, currency: Some("EUR".into()) })]),
+        vec![Some(OrderStatus::Cancelled), None],
+        vec![vec![vec![1u8]], vec![]],
+        vec![at.timestamp()],
+    );
+    let expected = json!([
+        {"a": [1], "b": []},
+        {"ffffffff-ffff-ffff-ffff-ffffffffffff": ["10", null]},
+        {"1": "2024-03-01T01:15:00+05:30", "2": null},
+        {"k": {"Amount": "1", "Currency": "EUR"}},
+        [99, null],
+        [["AQ=="], []],
+        ["2024-02-29T19:45:00Z"],
+    ]);
+    let body = contoso::encoder().encode(&value).unwrap();
+    for runtime in runtimes("MSMQ_DOTNET8") {
+        let theirs = read(&runtime, "binary", &body, "");
+        assert_eq!(theirs["value"], expected, "{runtime}: {theirs}");
     }
 }

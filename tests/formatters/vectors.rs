@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use msmq_formatters::{Body, BodyType, DateTime, Decoder, ErrorKind, decode, xml};
+use msmq_formatters::{Body, BodyType, DateTime, Decoder, ErrorKind, decode, wcf, xml};
 use rust_decimal::Decimal;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -254,4 +254,40 @@ fn the_text_view_of_a_binary_body_is_what_xml_serializer_writes() {
         ["root-datetime-local", "dates", "polymorphism", "inheritance", "dataset", "datatable"];
     let expected = [&enum_names[..], &other_float_digits, &others].concat();
     assert_eq!(BTreeSet::from_iter(differing), expected.into_iter().map(String::from).collect());
+}
+
+#[test]
+#[ignore = "needs the shared vectors"]
+fn wcf_arguments_fill_the_same_structs() {
+    #[derive(Serialize, serde::Deserialize)]
+
+    struct Arguments {
+        order: Option<Order>,
+        min: Option<Primitives>,
+        texts: Option<Strings>,
+        payment: Option<Payment>,
+        data: Option<Vec<u8>>,
+        stamp: Option<jiff::Zoned>,
+        timeout: Option<jiff::SignedDuration>,
+        counts: Option<BTreeMap<String, i32>>,
+    }
+    let mut checked = BTreeSet::new();
+    for Vector { name, body, entry } in load("wcf") {
+        let messages = wcf::read(&body).unwrap().messages;
+        for (message, expected) in
+            messages.iter().zip(entry["expected"]["messages"].as_array().unwrap())
+        {
+            assert_eq!(message.operation(), expected["operation"], "{name}");
+            let arguments: Arguments = message.decode().unwrap_or_else(|e| panic!("{name}: {e}"));
+            let mut ours = json_of(&encoder().encode(&arguments).unwrap());
+            if let Some(order) = &arguments.order {
+                ours["order"]["Status"] = json!(order.status);
+            }
+            for (parameter, value) in ours.as_object().unwrap() {
+                assert_same(&name, value, &expected["arguments"][parameter]);
+                checked.extend((!value.is_null()).then(|| parameter.clone()));
+            }
+        }
+    }
+    assert_eq!(checked.len(), 8, "{checked:?}");
 }
