@@ -5,6 +5,7 @@
 mod formatters;
 mod mqqb;
 mod pair;
+mod remote;
 mod rpc;
 mod samba;
 mod support;

@@ -120,15 +120,17 @@ impl<'a> Asker<'a> {
     async fn info(&self, queue: Address) -> Result<(QueueInfo, Option<String>), Error> {
         use queue::{BYTES, LOCATION, MESSAGE_COUNT, PATH_NAME, SUBQUEUE_NAMES, TRANSACTIONAL};
         let format = queue.to_queue_format()?;
+        let is_idle = |code: &Hresult| [Hresult::ERROR, Hresult::QUEUE_NOT_ACTIVE].contains(code);
         let ask = async |properties: &[u32]| {
             let answer = self.ask(Object::Queue(format.clone()), properties.to_vec()).await?;
             match (&answer, format.without_suffix_in_name()) {
-                (Err(_), Some(other)) => self.ask(Object::Queue(other), properties.to_vec()).await,
+                (Err(code), Some(other)) if !is_idle(code) => {
+                    self.ask(Object::Queue(other), properties.to_vec()).await
+                }
                 _ => Ok(answer),
             }
         };
         let properties = [MESSAGE_COUNT, BYTES, TRANSACTIONAL, LOCATION, PATH_NAME];
-        let is_idle = |code: &Hresult| [Hresult::ERROR, Hresult::QUEUE_NOT_ACTIVE].contains(code);
         let mut values = ask(&properties).await?;
         // Windows fails for a queue that is empty and open nowhere, so we open it while we ask.
         let mut _open = None;
