@@ -28,7 +28,8 @@ pub enum By {
 }
 
 impl By {
-    fn matches(self, message: &ReceivedMessage) -> bool {
+    /// Whether `message` is one that this names.
+    pub fn matches(self, message: &ReceivedMessage) -> bool {
         match self {
             Self::Id(id) => message.id() == id,
             Self::CorrelationId(id) => {
