@@ -1,0 +1,85 @@
+//! Which server to talk to, and as whom.
+
+use std::env;
+
+use msmq::{Address, Builder, Client, Error, Event};
+
+use crate::exit::{Failure, Outcome};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Connect {
+    #[arg(
+        long,
+        global = true,
+        env = "MSMQ_URL",
+        hide_env_values = true,
+        display_order = 100,
+        help = "The server: msmq://[[DOMAIN;]user[:password]@]host[:port]. \
+            MSMQ_PASSWORD gives the password if the URL has none"
+    )]
+    url: Option<String>,
+}
+
+impl Connect {
+    fn url(&self) -> Option<&str> {
+        self.url.as_deref().filter(|url| !url.trim().is_empty())
+    }
+
+    pub fn builder(&self) -> Outcome<Builder> {
+        let builder = self.url().map_or_else(|| Ok(Builder::default()), str::parse)?;
+        match env::var("MSMQ_PASSWORD") {
+            Ok(password) if !builder.has_password() => Ok(builder.password(password)),
+            Err(env::VarError::NotUnicode(_)) => Err(Failure::usage("MSMQ_PASSWORD is not UTF-8")),
+            _ => Ok(builder),
+        }
+    }
+
+    pub fn client(&self) -> Outcome<Client> {
+        Ok(self.builder()?.build()?)
+    }
+
+    /// A queue's full address. The error says so if all that it lacks is a server.
+    pub fn address(&self, client: &Client, queue: &str) -> Outcome<Address> {
+        client.address(queue).map_err(|error| {
+            let somewhere = msmq::Computer::new("server");
+            match self.url().is_none() && Address::parse_on(queue, &somewhere).is_ok() {
+                true => Failure::from(Error::NoHome).at(queue),
+                false => error.into(),
+            }
+        })
+    }
+}
+
+/// Whether a URL with credentials stands anywhere but after `--url`.
+pub fn is_url_misplaced() -> bool {
+    let words: Vec<_> = env::args_os().map(|word| word.to_string_lossy().to_lowercase()).collect();
+    let is_url = |word: &str| word.contains('@') && word.replace(".msmq:", "").contains("msmq://");
+    words.windows(2).any(|w| is_url(&w[1]) && w[0] != "--url" && !w[1].starts_with("--url="))
+}
+
+/// Tells of the client's discards and lost connections on stderr, from now on.
+pub fn report_events(client: &Client) {
+    let mut events = client.events();
+    tokio::spawn(async move {
+        while let Some(event) = events.next().await {
+            let text = match event {
+                Event::Discarded { message, reason, peer } => {
+                    let to = message.destination().map_or(String::new(), |to| format!(" to {to}"));
+                    format!("discarded {} from {peer}{to}: {reason}", message.id())
+                }
+                Event::ConnectionFailed { peer, error } => {
+                    format!("the connection with {peer} failed: {error}")
+                }
+                Event::Disconnected { queue, error } => {
+                    format!("lost {queue}, and trying again: {error}")
+                }
+                Event::Reconnected { queue } => format!("opened {queue} again"),
+                Event::Missed(count) => format!("{count} more discards or failed connections"),
+                _ => continue,
+            };
+            // Off the runtime, as stderr may be a full pipe.
+            let _written = tokio::task::spawn_blocking(|| terminal::note(text)).await;
+        }
+    });
+}

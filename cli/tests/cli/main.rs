@@ -1,0 +1,4 @@
+//! The real binary, against the mock.
+
+mod basics;
+mod support;
