@@ -125,7 +125,7 @@ impl Host for Manager {
         self.engine.changed = true;
     }
 
-    fn intercept(&mut self, ack: &UserMessage<'_>, peer: IpAddr) -> bool {
+    fn intercept(&mut self, ack: &UserMessage<'_>, _sender: uuid::Uuid, peer: IpAddr) -> bool {
         let behaviour = &self.binary.behaviour;
         // These would tell a stranger which queues exist (MS-MQQB 3.1.7.15, note 28).
         let telling =

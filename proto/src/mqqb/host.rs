@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use uuid::Uuid;
+
 use super::packet::UserMessage;
 use super::{Discard, LaneId, SendFailure};
 use crate::{Address, Message, ReceivedMessage};
@@ -25,8 +27,8 @@ pub trait Host {
     /// Notes that a message was read and is in no queue.
     fn discarded(&mut self, message: ReceivedMessage, why: Discard, origin: &Origin);
 
-    /// Lets the host take an acknowledgment that would go back to the sender seen at `peer`.
-    fn intercept(&mut self, _ack: &UserMessage<'_>, _peer: IpAddr) -> bool {
+    /// Lets the host take an acknowledgment that would go back to `sender`, seen at `peer`.
+    fn intercept(&mut self, _ack: &UserMessage<'_>, _sender: Uuid, _peer: IpAddr) -> bool {
         false
     }
 

@@ -52,6 +52,13 @@ impl Replies {
         other.sent.into_iter().flatten().chain(other.waiting).for_each(|reply| self.push(reply));
     }
 
+    /// Only for a connection that has ended, as the tags start again.
+    pub(super) fn lose_express(&mut self) {
+        let Self { sent, waiting, .. } = std::mem::take(self);
+        let kept = sent.into_iter().flatten().chain(waiting).filter(|reply| reply.recoverable);
+        kept.for_each(|reply| self.push(reply));
+    }
+
     pub(super) fn transmit(
         &mut self,
         window: &mut Window,

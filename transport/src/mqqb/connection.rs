@@ -13,15 +13,15 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::io::{poll_read_buf, poll_write_buf};
 
-use super::{Node, Program};
+use super::{Node, Program, Socket};
 
 /// How long a closed connection may take to write its last bytes and see the peer close.
 const LINGER: Duration = Duration::from_secs(1);
 
-struct Driver<P> {
+struct Driver<P, S> {
     node: Node<P>,
     id: ConnectionId,
-    stream: TcpStream,
+    stream: S,
     frames: Frames,
     output: Output,
     flow: Flow,
@@ -37,6 +37,7 @@ pub(super) async fn run<P: Program>(
     peer: SocketAddr,
 ) {
     let nodelay = stream.set_nodelay(true);
+    let stream = node.with(|endpoint| endpoint.host.socket(stream));
     let (frames, output) = (Frames::default(), Output::default());
     let mut driver =
         Driver { node, id, stream, frames, output, flow: Flow::Read, blocked: false, broken: None };
@@ -73,7 +74,7 @@ pub(super) async fn run<P: Program>(
     }
 }
 
-impl<P: Program> Driver<P> {
+impl<P: Program, S: Socket> Driver<P, S> {
     /// Ready when the connection is over. Tokio's budget for each task caps the work of one call.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ConnectionError>> {
         let mut unblocked = false;

@@ -2,13 +2,14 @@
 
 mod clock;
 mod connection;
+mod socket;
 
 use std::fmt;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use msmq_proto::mqqb::{Action, Config, ConnectionError, Endpoint, Host, LaneId, Server};
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use clock::Clock;
+pub use socket::Socket;
 
 /// For resolving a name, and for connecting to each of its addresses.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,6 +32,11 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 pub trait Program: Host + Sized + Send + 'static {
     /// Runs after every use of the endpoint, for work that the host's own methods cannot do.
     fn follow_up(_endpoint: &mut Endpoint<Self>, _clock: &Clock) {}
+
+    /// What to read and write a new connection through, whichever side opened it.
+    fn socket(&mut self, stream: TcpStream) -> impl Socket + use<Self> {
+        stream
+    }
 
     /// Notes that a connection with `peer` ended in an error.
     fn connection_failed(&mut self, _peer: SocketAddr, _error: &ConnectionError) {}
@@ -146,6 +153,27 @@ impl<P: Program> Node<P> {
         Ok(bound)
     }
 
+    /// Takes a connection that `peer` opened.
+    pub fn serve(&self, stream: TcpStream, peer: SocketAddr) {
+        let Ok(local) = stream.local_addr() else { return };
+        let (peer_ip, local_ip) = (peer.ip().to_canonical(), local.ip().to_canonical());
+        match self.with(|e| e.handle_accepted(peer_ip, local_ip, self.0.clock.now())) {
+            Some(id) => {
+                self.spawn(&self.0.aborted, connection::run(self.clone(), id, stream, peer))
+            }
+            None => tracing::warn!(%peer, "turned away a connection: not allowed, or too many"),
+        }
+    }
+
+    /// Moves the timers on by `time`, and not the date. `then` runs under the same lock.
+    pub fn leap(&self, time: Duration, then: impl FnOnce(&mut Endpoint<P>)) {
+        self.with(|endpoint| {
+            self.0.clock.leap(time);
+            endpoint.handle_leap(self.0.clock.now());
+            then(endpoint);
+        });
+    }
+
     /// Stops listening and dialling, and ends each connection once it has written what it owes.
     pub async fn close(&self) {
         self.with(Endpoint::close);
@@ -168,6 +196,7 @@ impl<P: Program> Node<P> {
                 sooner.await;
                 continue;
             };
+            let due = due.checked_sub(self.0.clock.leapt()).unwrap_or_else(Instant::now);
             if timeout_at(due.into(), sooner).await.is_err() {
                 self.with(|endpoint| endpoint.handle_timeout(self.0.clock.now()));
             }
@@ -177,14 +206,7 @@ impl<P: Program> Node<P> {
     async fn accept(self, listener: TcpListener) {
         loop {
             let (stream, peer) = crate::accept(&listener).await;
-            let Ok(local) = stream.local_addr() else { continue };
-            let (peer_ip, local_ip) = (peer.ip().to_canonical(), local.ip().to_canonical());
-            match self.with(|e| e.handle_accepted(peer_ip, local_ip, self.0.clock.now())) {
-                Some(id) => {
-                    self.spawn(&self.0.aborted, connection::run(self.clone(), id, stream, peer))
-                }
-                None => tracing::warn!(%peer, "turned away a connection: not allowed, or too many"),
-            }
+            self.serve(stream, peer);
         }
     }
 

@@ -4,6 +4,7 @@
 mod lanes;
 mod receive;
 mod reply;
+mod restart;
 
 use std::net::IpAddr;
 use std::time::Instant;

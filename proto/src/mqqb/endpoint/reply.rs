@@ -33,6 +33,10 @@ impl Absent {
         index.and_then(|index| self.0.remove(index)).map(|(_, replies)| replies).unwrap_or_default()
     }
 
+    pub(super) fn lose_express(&mut self) {
+        self.0.iter_mut().for_each(|(_, replies)| replies.lose_express());
+    }
+
     fn add(&mut self, sender: Uuid, more: Replies) {
         let mut replies = self.take(sender);
         replies.adopt(more);
@@ -56,6 +60,11 @@ impl<H: Host> Endpoint<H> {
         now: Time,
     ) {
         self.send_acks(None, &message.headers(), peer, class, now);
+    }
+
+    /// Sends, after all, an acknowledgment that [`Host::intercept`] took.
+    pub fn reply(&mut self, ack: &ReceivedMessage, sender: Uuid, peer: IpAddr, now: Time) {
+        self.send_reply(None, sender, &mut ack.headers(), peer, now);
     }
 
     /// `via` is the connection that `packet` has just come on.
@@ -141,7 +150,7 @@ impl<H: Host> Endpoint<H> {
     ) {
         let id = self.new_id();
         (ack.source, ack.number, ack.sent_time) = (id.source, id.number, now.unix);
-        if self.host.intercept(ack, peer) {
+        if self.host.intercept(ack, sender, peer) {
             return;
         }
         let reply = Reply { packet: self.keeper.encode(ack), recoverable: ack.recoverable };

@@ -181,6 +181,17 @@ impl Outgoing {
         }
     }
 
+    /// Forgets the express messages without an outcome, and says whether there were any.
+    pub(super) fn lose_express(&mut self) -> bool {
+        let before = self.entries.len();
+        for index in 0..self.entries.end() {
+            if self.entries[index].message.as_ref().is_some_and(|m| m.mode == Mode::Express) {
+                self.entries.remove(index);
+            }
+        }
+        self.entries.len() < before
+    }
+
     /// A session has opened: everything that the server lacks goes again, with the same ids.
     pub(super) fn connected(&mut self) {
         self.connected = true;
