@@ -12,6 +12,9 @@ pub enum Reading {
     /// An empty queue answers a receive that may not wait with `MQ_ERROR_MESSAGE_NOT_FOUND`, and not
     /// with `MQ_ERROR_IO_TIMEOUT`.
     EmptyIsNotFound,
+    /// Reading from a deleted queue fails with `MQ_ERROR_QUEUE_NOT_AVAILABLE`, as in
+    /// MS-MQDMPR 3.1.7.1.11, and not with `MQ_ERROR_QUEUE_DELETED`.
+    DeletedIsNotAvailable,
     /// The hold on a message starts when it is handed out, and not when it was asked for.
     HoldStartsAtDelivery,
     /// Closing a queue does not release the messages held through it. Only their timers do.
@@ -46,6 +49,7 @@ impl Reading {
         Self::NoMultiplexing,
         Self::CallsOutOfOrder,
         Self::EmptyIsNotFound,
+        Self::DeletedIsNotAvailable,
         Self::HoldStartsAtDelivery,
         Self::CloseKeepsHolds,
         Self::LookupIdsInverted,

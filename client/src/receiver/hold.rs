@@ -101,10 +101,15 @@ impl Hold {
     }
 }
 
-/// The answers for a request that the server has forgotten.
+/// The answers for a hold that is over (MS-MQRR 3.1.4.9, MS-MQDMPR 3.1.7.1.12).
 fn has_ended(code: Hresult) -> bool {
-    [Hresult::INVALID_HANDLE, Hresult::INVALID_PARAMETER, Hresult::MESSAGE_NOT_FOUND]
-        .contains(&code)
+    [
+        Hresult::INVALID_HANDLE,
+        Hresult::INVALID_PARAMETER,
+        Hresult::MESSAGE_NOT_FOUND,
+        Hresult::TRANSACTION_SEQUENCE,
+    ]
+    .contains(&code)
 }
 
 impl Drop for Hold {

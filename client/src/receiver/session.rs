@@ -138,10 +138,13 @@ impl Session {
     pub(super) fn noted(&self, error: Error) -> Error {
         let lost = match &error {
             Error::Rpc(error) => error.is_lost_handle(),
-            Error::Server { code, .. } => {
-                [Hresult::INVALID_HANDLE, Hresult::STALE_HANDLE, Hresult::QUEUE_DELETED]
-                    .contains(code)
-            }
+            Error::Server { code, .. } => [
+                Hresult::INVALID_HANDLE,
+                Hresult::STALE_HANDLE,
+                Hresult::QUEUE_DELETED,
+                Hresult::QUEUE_NOT_AVAILABLE,
+            ]
+            .contains(code),
             _ => false,
         };
         self.lost.fetch_or(lost, Ordering::Relaxed);

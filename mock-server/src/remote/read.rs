@@ -104,7 +104,11 @@ impl Manager {
         call: &StartReceive,
         cursor: Cursor,
     ) -> Result<Option<(Place, &Stored)>, Hresult> {
-        let ready = &self.engine.get(queue).ok_or(Hresult::QUEUE_DELETED)?.ready;
+        let deleted = match self.remote.readings.has(Reading::DeletedIsNotAvailable) {
+            true => Hresult::QUEUE_NOT_AVAILABLE,
+            false => Hresult::QUEUE_DELETED,
+        };
+        let ready = &self.engine.get(queue).ok_or(deleted)?.ready;
         let after = |place| ready.range((Excluded(place), Unbounded)).next();
         let found = if call.lookup_id != 0 {
             let place = self.place_of(queue, call.lookup_id).ok_or(Hresult::MESSAGE_NOT_FOUND)?;
