@@ -2,6 +2,7 @@
 //!
 //! Tests marked `#[ignore = "needs …"]` use outside peers or data, and `.ci/run` runs them.
 
+mod conformance;
 mod formatters;
 mod mqqb;
 mod pair;

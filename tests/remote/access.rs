@@ -79,31 +79,6 @@ async fn rights_decide_who_may_peek_and_who_may_receive() {
 }
 
 #[tokio::test]
-async fn a_missing_queue_is_an_error_that_names_its_code() {
-    let rig = Rig::new().await;
-    let text = rig.client.receiver("missing").await.unwrap_err().to_string();
-    for part in [r"private$\missing", "MQ_ERROR_QUEUE_NOT_FOUND", "0xC00E0003"] {
-        assert!(text.contains(part), "{text}");
-    }
-    assert!(rig.server.count("missing").is_err());
-}
-
-#[tokio::test]
-async fn an_exclusive_receiver_keeps_out_receivers_but_not_peekers() {
-    let rig = Rig::new().await;
-    let violation = Some(Hresult::SHARING_VIOLATION);
-    let shared = rig.open("q").await;
-    assert_eq!(rig.client.receiver("q").exclusive().await.unwrap_err().hresult(), violation);
-    shared.close().await;
-
-    let exclusive = rig.client.receiver("q").exclusive().await.unwrap();
-    assert_eq!(rig.client.receiver("q").await.unwrap_err().hresult(), violation);
-    rig.client.receiver("q").peek_only().await.unwrap();
-    exclusive.close().await;
-    rig.open("q").await;
-}
-
-#[tokio::test]
 async fn the_port_comes_from_the_endpoint_mapper_and_the_name_from_the_settings() {
     let rig = Rig::on(mock().name("app01").user("alice", "a")).await;
     let settings = Client::builder()

@@ -83,11 +83,3 @@ async fn soon<T>(future: impl Future<Output = T>) -> T {
 async fn first(receiver: &Receiver) -> Delivery {
     receiver.try_receive().await.unwrap().expect("the queue is empty")
 }
-
-async fn browsed(receiver: &Receiver) -> Vec<ReceivedMessage> {
-    let (mut cursor, mut messages) = (receiver.browse(), Vec::new());
-    while let Some(message) = cursor.next().await.unwrap() {
-        messages.push(message);
-    }
-    messages
-}

@@ -9,24 +9,6 @@ use msmq_mock_server::Reading;
 use super::*;
 
 #[tokio::test]
-async fn the_stream_keeps_the_order_and_releases_what_it_holds_under_every_reading() {
-    for (reading, rig) in Rig::every_reading(mock()).await {
-        rig.fill(0..400);
-        let receiver = rig.open("q").await;
-        let mut stream = receiver.deliveries();
-        for n in 0..200 {
-            let delivery = soon(stream.next()).await.unwrap().unwrap();
-            assert_eq!(number(&delivery), n, "{reading:?}");
-            delivery.ack().await.unwrap();
-        }
-        assert!(rig.server.held_count("q").unwrap() > 0, "it fetches ahead");
-        drop(stream);
-        rig.server.wait_for_held("q", 0).await.unwrap();
-        assert_eq!(rig.numbers("q"), Vec::from_iter(200..400), "{reading:?}");
-    }
-}
-
-#[tokio::test]
 async fn the_stream_goes_on_after_the_queue_has_run_dry() {
     let rig = Rig::new().await;
     let mut stream = rig.open("q").await.deliveries();
