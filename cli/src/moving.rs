@@ -81,6 +81,7 @@ struct Mover<'a> {
     to: Option<Address>,
     lanes: HashMap<Address, Lane>,
     first_failure: Option<Failure>,
+    last_failure: Option<Failure>,
     moved: usize,
     out: &'a mut Output,
 }
@@ -100,9 +101,16 @@ pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
     let total = groups.iter().map(Vec::len).sum();
 
     let (stop, mut progress) = (Stop::listen()?, Progress::new("moved", Some(total)));
-    let (lanes, first_failure) = (HashMap::new(), None);
-    let mut mover =
-        Mover { client: &client, receiver: &receiver, to, lanes, first_failure, moved: 0, out };
+    let mut mover = Mover {
+        client: &client,
+        receiver: &receiver,
+        to,
+        lanes: HashMap::new(),
+        first_failure: None,
+        last_failure: None,
+        moved: 0,
+        out,
+    };
     let moving = async {
         for group in &groups {
             if stop.is_asked() {
@@ -128,8 +136,9 @@ pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
     if outcome.is_err() {
         terminal::note(format_args!("moved {moved} of {total}"));
     }
-    outcome?;
-    client.close().await?;
+    // A copy in its queue may not be on the server's disk yet.
+    let stored = if moved > 0 { client.close().await } else { Ok(()) };
+    outcome.and(stored.map_err(Failure::from))?;
     if moved == 0 && !args.all { Err(read::no_message(&from, args.id.is_some())) } else { Ok(()) }
 }
 
@@ -258,10 +267,15 @@ impl Mover<'_> {
 
     fn fail(&mut self, message: &ReceivedMessage, to: Option<Address>, failure: Failure) {
         self.lanes.extend(to.map(|to| (to, Lane::Failed)));
+        // A full queue rejects all that was in flight alike, and that is said once.
+        let is_new = self.last_failure.replace(failure.clone()).as_ref() != Some(&failure);
         let failure = failure.at(message.id());
         match self.first_failure {
             None => self.first_failure = Some(failure),
-            Some(_) => terminal::note(format_args!("also, {}", failure.message)),
+            Some(_) if is_new || failure.code != Code::Rejected => {
+                terminal::note(format_args!("also, {}", failure.message));
+            }
+            Some(_) => {}
         }
     }
 

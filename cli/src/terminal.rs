@@ -83,3 +83,12 @@ impl Drop for Progress {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escaping_leaves_nothing_that_a_terminal_obeys() {
+        let escaped = super::escape("é\\ \x1b[2J\u{9b}\x7f\r\n\u{202e}");
+        assert_eq!(escaped, r"é\ \u001b[2J\u009b\u007f\r\n\u202e");
+    }
+}

@@ -129,3 +129,22 @@ impl Finished {
         self
     }
 }
+
+/// Puts `count` messages in a queue, labelled with their numbers from 0, and returns the labels.
+pub fn fill(server: &MockServer, queue: &str, count: usize) -> Vec<String> {
+    let labels: Vec<_> = (0..count).map(|number| number.to_string()).collect();
+    for label in &labels {
+        server.put(queue, msmq::Message::new("text").label(label)).unwrap();
+    }
+    labels
+}
+
+/// The labels of a queue's messages, in order.
+pub fn labels(server: &MockServer, queue: &str) -> Vec<String> {
+    server.messages(queue).unwrap().iter().map(|message| message.label()).collect()
+}
+
+/// The labels of message lines.
+pub fn labels_of(lines: &[Value]) -> Vec<&str> {
+    lines.iter().map(|line| line["label"].as_str().unwrap()).collect()
+}
