@@ -28,6 +28,7 @@ pub(crate) struct Shared {
     listening: Option<SocketAddr>,
     own_ip: Option<IpAddr>,
     pub(crate) timeout: Duration,
+    pub(crate) requests: crate::request::Requests,
 }
 
 #[derive(Debug)]
@@ -120,7 +121,14 @@ impl Client {
             events: broadcast::Sender::new(Events::CAPACITY),
         };
         let node = Node::start(config, local, runtime);
-        let mut shared = Shared { node, home, listening: None, own_ip, timeout: settings.timeout };
+        let mut shared = Shared {
+            node,
+            home,
+            listening: None,
+            own_ip,
+            timeout: settings.timeout,
+            requests: Default::default(),
+        };
         if let Some(address) = settings.listen {
             let bound = shared.node.listen(address);
             shared.listening =

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::inbox::Lent;
 use crate::receiver::Hold;
-use crate::{Error, Sender};
+use crate::{Client, Error, Sender, telemetry};
 
 /// A message that is gone only after [`ack`](Self::ack).
 ///
@@ -33,7 +33,9 @@ pub(crate) enum Claim {
 impl Delivery {
     #[inline]
     pub(crate) fn new(message: ReceivedMessage, claim: Claim) -> Self {
-        Self { message, claim: Some(claim) }
+        let delivery = Self { message, claim: Some(claim) };
+        telemetry::delivery("msmq_received_total", &delivery);
+        delivery
     }
 
     /// The message. A clone of it outlives the delivery.
@@ -68,6 +70,7 @@ impl Delivery {
     /// have. If the call is cancelled, the message is either removed or released.
     #[inline]
     pub async fn ack(mut self) -> Result<(), Error> {
+        telemetry::delivery("msmq_acks_total", &self);
         match self.claim.take() {
             Some(Claim::Inbox(lent)) => lent.ack(&self.message),
             // Boxed, so that an inbox's acknowledgments do not pay for this future's size.
@@ -112,19 +115,33 @@ impl Delivery {
     ///
     /// The message is made transactional, or not, if the queue rejects it for being the other.
     pub async fn replace_with(self, message: Message, queue: &Sender) -> Result<MessageId, Error> {
-        let queue = queue.clone().confirm(Confirm::Queued);
-        let id = match queue.send(message.clone()).await {
-            Ok(id) => id,
-            Err(error) => {
-                let mode = match error.failure() {
-                    SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_MSG) => Mode::Transactional,
-                    SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_Q) => Mode::Recoverable,
-                    _ => return Err(error.into()),
-                };
-                queue.send(message.mode(mode)).await?
-            }
-        };
+        let id = send_as_either_kind(queue, message).await?;
         self.ack().await.map(|()| id)
+    }
+
+    /// A span with the queue and the message's id, to process it in. A listener's handlers have one.
+    pub fn span(&self) -> tracing::Span {
+        tracing::info_span!("process", queue = %self.queue_name(), id = %self.id())
+    }
+
+    pub(crate) fn queue_name(&self) -> String {
+        match &self.claim {
+            Some(Claim::Inbox(lent)) => format!(r"DIRECT=OS:.\{}", lent.inbox().1),
+            _ => self.queue().map(Address::to_string).unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn client(&self) -> Option<&Client> {
+        match &self.claim {
+            Some(Claim::Inbox(lent)) => Some(lent.inbox().0),
+            _ => self.hold().map(Hold::client),
+        }
+    }
+
+    /// False once a lost connection has ended the hold.
+    #[inline]
+    pub(crate) fn is_held(&self) -> bool {
+        self.hold().is_none_or(Hold::is_connected)
     }
 
     fn hold(&self) -> Option<&Hold> {
@@ -133,6 +150,24 @@ impl Delivery {
             _ => None,
         }
     }
+}
+
+/// Sends a confirmed message, made transactional or not if the queue rejects it for being the other.
+pub(crate) async fn send_as_either_kind(
+    queue: &Sender,
+    message: Message,
+) -> Result<MessageId, Error> {
+    let queue = queue.clone().confirm(Confirm::Queued);
+    let error = match queue.send(message.clone()).await {
+        Ok(id) => return Ok(id),
+        Err(error) => error,
+    };
+    let mode = match error.failure() {
+        SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_MSG) => Mode::Transactional,
+        SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_Q) => Mode::Recoverable,
+        _ => return Err(error.into()),
+    };
+    Ok(queue.send(message.mode(mode)).await?)
 }
 
 impl Deref for Delivery {

@@ -74,7 +74,9 @@ pub enum Error {
     #[error("the acknowledgment is unconfirmed, so the message may be delivered again: {0}")]
     AckLost(RpcError),
     /// Only a server's queues have subqueues.
-    #[error("an inbox has no subqueues; move the message to another queue instead")]
+    #[error(
+        "an inbox has no subqueues; move the message to another queue instead, as a listener does with Then::ErrorQueue"
+    )]
     NoSubqueues,
     /// The listening address could not be bound.
     #[error(
@@ -98,6 +100,52 @@ pub enum Error {
     /// The inbox has been deleted.
     #[error("the inbox `{0}` has been deleted")]
     InboxDeleted(String),
+    /// The listener has been stopped.
+    #[error("the listener has been stopped")]
+    Stopped,
+    /// No message came in time.
+    #[error("no message came from {queue} within {waited:?}")]
+    NoMessage {
+        /// The queue.
+        queue: Address,
+        /// For how long it was asked.
+        waited: std::time::Duration,
+    },
+    /// A message used up its attempts, and the policy is to stop.
+    #[error("stopped at the message {id}, which stays in {queue}: {failure}")]
+    GaveUp {
+        /// The queue.
+        queue: Address,
+        /// The message.
+        id: crate::MessageId,
+        /// Its last failure.
+        failure: crate::Failure,
+    },
+    /// A listener's ledger panicked.
+    #[error("the listener ended: {0}")]
+    Panicked(String),
+    /// A listener's or a trigger's settings cannot work.
+    #[error("{0}")]
+    Settings(String),
+    /// A request reached its queue, and no answer came.
+    #[error("no answer to the request {id} came within {waited:?}; it may still be handled")]
+    NoReply {
+        /// The request.
+        id: crate::MessageId,
+        /// The timeout.
+        waited: std::time::Duration,
+    },
+    /// The message cannot be answered.
+    #[error("the message {0} names no response queue; have its sender set one")]
+    NoResponseQueue(crate::MessageId),
+    /// The triggers' state file cannot be used.
+    #[error("the state file {} cannot be used: {problem}", path.display())]
+    StateFile {
+        /// The file.
+        path: std::path::PathBuf,
+        /// Why.
+        problem: String,
+    },
 }
 
 impl Error {

@@ -3,10 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 
 use msmq_proto::mqqb::{ConnectionError, Discard};
-use msmq_proto::{Address, ReceivedMessage};
+use msmq_proto::{Address, MessageId, ReceivedMessage};
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use crate::Error;
+use crate::{Error, Failure};
 
 /// Something that the client has also logged.
 #[derive(Debug, Clone)]
@@ -40,6 +40,63 @@ pub enum Event {
     Reconnected {
         /// Its queue.
         queue: Address,
+    },
+    /// A listener waits for another reader to close the queue. `Reconnected` follows when it has.
+    StandingBy {
+        /// The queue.
+        queue: Address,
+    },
+    /// A handler or a trigger's action failed, panicked or timed out.
+    HandlerFailed {
+        /// The queue.
+        queue: Address,
+        /// The message.
+        id: MessageId,
+        /// Which attempt it was, from 1.
+        attempt: u32,
+        /// Why.
+        failure: Failure,
+    },
+    /// A message used up its attempts, and is now in its subqueue or error queue.
+    Parked {
+        /// The queue.
+        queue: Address,
+        /// The message.
+        id: MessageId,
+        /// Its last failure.
+        failure: Failure,
+    },
+    /// A message could not be parked. It stays in its queue, and that is tried again later.
+    NotParked {
+        /// The queue.
+        queue: Address,
+        /// The message.
+        id: MessageId,
+        /// Why.
+        error: Error,
+    },
+    /// A message used up its attempts, and is left in its queue as the policy or a peek has it.
+    Left {
+        /// The queue.
+        queue: Address,
+        /// The message.
+        id: MessageId,
+        /// Its last failure.
+        failure: Failure,
+    },
+    /// A listener or a trigger has stopped by itself.
+    Stopped {
+        /// The queue.
+        queue: Address,
+        /// Why.
+        error: Error,
+    },
+    /// A requester removed a message from its inbox that no request was waiting for.
+    Unclaimed {
+        /// The queue.
+        queue: Address,
+        /// The message, for whoever wants to keep it.
+        message: ReceivedMessage,
     },
     /// This many events were skipped, as they were not read in time.
     Missed(u64),

@@ -31,10 +31,14 @@ mod error;
 mod events;
 mod host;
 mod inbox;
+mod listener;
 mod management;
 mod receiver;
+mod request;
 mod rpc;
 mod sender;
+mod telemetry;
+pub mod triggers;
 
 pub use client::{Client, IntoAddress};
 pub use config::Builder;
@@ -44,6 +48,10 @@ pub use error::Error;
 pub use events::{Event, Events};
 pub use inbox::Inbox;
 pub use ipnet::IpNet;
+pub use listener::{
+    Failure, Incoming, Ledger, LedgerResult, Listener, Pace, Peek, Policy, Pull, Running, Source,
+    Standing, Then,
+};
 pub use management::QueueInfo;
 pub use msmq_formatters::{self as formatters, activex, binary, xml};
 pub use msmq_proto::mqqb::{
@@ -55,6 +63,7 @@ pub use msmq_proto::{
     Sid, Suffix, SystemQueue, Transaction,
 };
 pub use receiver::{By, Cursor, Deliveries, OpenReceiver, Receiver};
+pub use request::Requester;
 pub use rpc::{Authentication, RpcError};
 pub use sender::{Pending, SendError, Sender, Unsettled};
 pub use uuid::Uuid;

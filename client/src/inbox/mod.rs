@@ -64,6 +64,15 @@ impl Inbox {
         Ok(Address::direct(Computer::Tcp(self.shared.client.own_ip()?), self.shared.path.clone())?)
     }
 
+    pub(crate) fn client(&self) -> &Client {
+        &self.shared.client
+    }
+
+    /// Its name in events and logs, which needs no address of our own.
+    pub(crate) fn local_address(&self) -> Result<Address, Error> {
+        Ok(Address::direct(Computer::Os(".".to_owned()), self.shared.path.clone())?)
+    }
+
     /// Waits for the next message, without a time limit. It is cancel-safe.
     #[inline]
     pub async fn receive(&self) -> Result<Delivery, Error> {
@@ -146,6 +155,10 @@ impl Shared {
 }
 
 impl Lent {
+    pub(crate) fn inbox(&self) -> (&Client, &QueuePath) {
+        (&self.inbox.client, &self.inbox.path)
+    }
+
     #[inline]
     pub(crate) fn ack(self, message: &ReceivedMessage) -> Result<(), Error> {
         self.inbox.client.0.node.with(|endpoint| {

@@ -19,7 +19,7 @@ use crate::Error;
 #[derive(Debug)]
 pub struct Cursor {
     link: Arc<Link>,
-    bodies: bool,
+    pub(crate) bodies: bool,
     state: tokio::sync::Mutex<State>,
 }
 

@@ -32,12 +32,20 @@ impl Hold {
         &self.session.target.queue
     }
 
+    pub(crate) fn client(&self) -> &crate::Client {
+        &self.session.target.client
+    }
+
+    /// Whether the server still has it for us, as far as our connections tell.
+    #[inline]
+    pub(crate) fn is_connected(&self) -> bool {
+        !self.session.is_lost() && self.session.is_connected()
+    }
+
     /// Whether the hold still stands, with at least half its time left.
     #[inline]
     pub(super) fn is_fresh(&self, now: Instant) -> bool {
-        now < self.asked + self.session.target.hold_time / 2
-            && !self.session.is_lost()
-            && self.session.is_connected()
+        now < self.asked + self.session.target.hold_time / 2 && self.is_connected()
     }
 
     #[inline]

@@ -19,16 +19,16 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// When a wait ends; `None` is never.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Until(Option<Instant>);
+pub(crate) struct Until(Option<Instant>);
 
 impl Until {
     pub(super) const NEVER: Self = Self(None);
 
-    pub(super) fn after(wait: Duration) -> Self {
+    pub(crate) fn after(wait: Duration) -> Self {
         Self(Instant::now().checked_add(wait))
     }
 
-    pub(super) fn left(self) -> Duration {
+    pub(crate) fn left(self) -> Duration {
         self.0.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()))
     }
 }

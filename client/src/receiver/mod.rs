@@ -17,12 +17,13 @@ use msmq_proto::{Address, LookupId, ReceivedMessage};
 
 use crate::{Delivery, Error};
 use fetch::{Ask, Fetched};
-use link::{Link, Until};
+use link::Link;
 use stream::{LARGEST_ROUND, Round};
 
 pub use cursor::Cursor;
 pub use find::By;
 pub(crate) use hold::Hold;
+pub(crate) use link::Until;
 pub use open::OpenReceiver;
 pub use stream::Deliveries;
 

@@ -13,15 +13,15 @@ use super::session::Target;
 use crate::{Client, Error};
 
 /// A queue about to be opened. Await it for the [`Receiver`].
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use = "await it to open the queue"]
 pub struct OpenReceiver {
-    client: Client,
-    queue: Result<Address, Error>,
+    pub(crate) client: Client,
+    pub(crate) queue: Result<Address, Error>,
     access: Access,
     share_mode: ShareMode,
-    hold_time: Duration,
-    peek_bodies: bool,
+    pub(crate) hold_time: Duration,
+    pub(crate) peek_bodies: bool,
 }
 
 impl OpenReceiver {
@@ -72,7 +72,15 @@ impl IntoFuture for OpenReceiver {
             let Self { client, queue, access, share_mode, hold_time, peek_bodies } = self;
             let (server, queue) = client.rpc_route(&queue?)?;
             let runtime = client.0.node.runtime().clone();
-            let target = Target { server, queue, access, share_mode, hold_time, runtime };
+            let target = Target {
+                client: client.clone(),
+                server,
+                queue,
+                access,
+                share_mode,
+                hold_time,
+                runtime,
+            };
             Ok(Receiver { link: Arc::new(Link::open(client, target).await?), peek_bodies })
         })
     }

@@ -29,6 +29,7 @@ pub(super) const TIDY_TIMEOUT: Duration = Duration::from_millis(900);
 /// What to open, and how.
 #[derive(Debug, Clone)]
 pub(super) struct Target {
+    pub(super) client: crate::Client,
     pub(super) server: Server,
     pub(super) queue: Address,
     pub(super) access: Access,

@@ -28,6 +28,7 @@ impl SendError {
     }
 
     pub(super) fn of(id: MessageId, failed: Failed) -> Self {
+        crate::telemetry::send_failed(&failed.destination);
         Self::new(Some(id), &failed.destination, failed.failure, vec![failed.message])
     }
 

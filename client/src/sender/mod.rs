@@ -11,9 +11,10 @@ use msmq_proto::mqqb::{Backlog, Confirm, LaneId, NotSent, SendFailure, Server, S
 use msmq_proto::{Address, InvalidMessage, Message, MessageId};
 use tokio::sync::futures::OwnedNotified;
 use tokio::task::coop;
+use tracing::{Instrument, field};
 
-use crate::Client;
 use crate::host::{Endpoint, Node};
+use crate::{Client, telemetry};
 
 pub use error::{SendError, Unsettled};
 pub(crate) use outcomes::Outcomes;
@@ -69,7 +70,10 @@ impl Sender {
     ///
     /// Calls from many tasks are pipelined. If the call is cancelled, the message may still be sent.
     pub async fn send(&self, message: impl Into<Message>) -> Result<MessageId, SendError> {
-        self.submit(message).await?.await
+        let span = tracing::debug_span!("send", queue = %self.lanes.to[0].1, id = field::Empty);
+        let pending = self.submit(message).await?;
+        span.record("id", field::display(pending.id()));
+        pending.instrument(span).await
     }
 
     /// Hands a message to the sender, waiting only while the backlog is full. Messages go out in
@@ -90,6 +94,7 @@ impl Sender {
         };
         match self.when_there_is_room(message, queue).await {
             Ok((id, ticket)) => {
+                telemetry::submitted(to, 1);
                 Ok(Pending::new(Arc::clone(&self.lanes), id, (*lane, ticket), vec![]))
             }
             Err((why, message)) => Err(self.not_sent(why, vec![message])),
@@ -159,6 +164,8 @@ impl Sender {
         };
         match self.when_there_is_room(messages, queue).await {
             Ok((id, mut parts)) => {
+                let each = parts.len() / self.lanes.to.len();
+                self.lanes.to.iter().for_each(|(_, to)| telemetry::submitted(to, each));
                 Ok(Pending::new(Arc::clone(&self.lanes), id, parts.remove(0), parts))
             }
             Err((why, messages)) => Err(self.not_sent(why, messages)),
@@ -201,6 +208,7 @@ impl Sender {
 
     #[cold]
     fn not_sent(&self, why: NotSent, messages: Vec<Message>) -> SendError {
+        telemetry::send_failed(&self.lanes.to[0].1);
         SendError::new(None, &self.lanes.to[0].1, SendFailure::NotSent(why), messages)
     }
 }
