@@ -88,16 +88,17 @@ impl Sender {
             Ok(size) => size,
             Err(invalid) => return Err(self.not_sent(invalid.into(), vec![message])),
         };
-        let queue = |endpoint: &mut Endpoint, message, terms: &Submission| {
-            let ticket = endpoint.submit(*lane, message, size, (true, true), terms);
-            (endpoint.id_of(ticket), ticket)
+        let mut message = Some(message);
+        let queue = |endpoint: &mut Endpoint, terms: &Submission| {
+            let ticket = endpoint.submit(*lane, message.take()?, size, (true, true), terms);
+            Some((endpoint.id_of(ticket), ticket))
         };
-        match self.when_there_is_room(message, queue).await {
+        match self.when_there_is_room(queue).await {
             Ok((id, ticket)) => {
                 telemetry::submitted(to, 1);
                 Ok(Pending::new(Arc::clone(&self.lanes), id, (*lane, ticket), vec![]))
             }
-            Err((why, message)) => Err(self.not_sent(why, vec![message])),
+            Err(why) => Err(self.not_sent(why, message.into_iter().collect())),
         }
     }
 
@@ -151,7 +152,7 @@ impl Sender {
             Ok(_) => return Err(self.not_sent(InvalidMessage::EmptyTransaction.into(), messages)),
             Err(invalid) => return Err(self.not_sent(invalid.into(), messages)),
         };
-        let queue = |endpoint: &mut Endpoint, messages: Vec<Message>, terms: &Submission| {
+        let queue = |endpoint: &mut Endpoint, terms: &Submission| {
             let mut parts = Vec::new();
             for (lane, _) in &self.lanes.to {
                 for ((index, message), size) in messages.iter().enumerate().zip(&mut sizes) {
@@ -160,25 +161,24 @@ impl Sender {
                         .push((*lane, endpoint.submit(*lane, message.clone(), size, place, terms)));
                 }
             }
-            (endpoint.id_of(parts[0].1), parts)
+            Some((endpoint.id_of(parts.first()?.1), parts))
         };
-        match self.when_there_is_room(messages, queue).await {
+        match self.when_there_is_room(queue).await {
             Ok((id, mut parts)) => {
                 let each = parts.len() / self.lanes.to.len();
                 self.lanes.to.iter().for_each(|(_, to)| telemetry::submitted(to, each));
                 Ok(Pending::new(Arc::clone(&self.lanes), id, parts.remove(0), parts))
             }
-            Err((why, messages)) => Err(self.not_sent(why, messages)),
+            Err(why) => Err(self.not_sent(why, messages)),
         }
     }
 
-    /// Runs `queue` on `load` once every lane has room, or hands `load` back.
+    /// Runs `queue`, once, when every lane has room.
     #[inline]
-    async fn when_there_is_room<L, R>(
+    async fn when_there_is_room<R>(
         &self,
-        mut load: L,
-        mut queue: impl FnMut(&mut Endpoint, L, &Submission) -> R,
-    ) -> Result<R, (NotSent, L)> {
+        mut queue: impl FnMut(&mut Endpoint, &Submission) -> Option<R>,
+    ) -> Result<R, NotSent> {
         // Lets the connection run while a caller submits in a loop.
         coop::consume_budget().await;
         let node = &self.lanes.client.0.node;
@@ -188,20 +188,18 @@ impl Sender {
         loop {
             let attempt = node.with(|endpoint| {
                 match self.lanes.to.iter().find(|(lane, _)| !endpoint.has_room(*lane)) {
-                    _ if endpoint.is_closed() => Err((None, load)),
-                    Some((lane, _)) => Err((Some((*lane, endpoint.host.progress.next())), load)),
-                    None => Ok(queue(endpoint, load, &terms)),
+                    _ if endpoint.is_closed() => Ok(None),
+                    Some((lane, _)) => Err((*lane, endpoint.host.progress.next())),
+                    None => Ok(queue(endpoint, &terms)),
                 }
             });
-            let (lane, progress);
-            ((lane, progress), load) = match attempt {
-                Ok(queued) => return Ok(queued),
-                Err((None, load)) => return Err((NotSent::Closed, load)),
-                Err((Some(full), load)) => (full, load),
+            let (lane, progress) = match attempt {
+                Ok(queued) => return queued.ok_or(NotSent::Closed),
+                Err(full) => full,
             };
             // Boxed, so that the timer does not swell the future of every submission.
             if !Box::pin(comes_by(terms.deadline, progress)).await {
-                return Err((node.with(|endpoint| endpoint.why_no_room(lane, at)), load));
+                return Err(node.with(|endpoint| endpoint.why_no_room(lane, at)));
             }
         }
     }

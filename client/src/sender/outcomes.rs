@@ -57,6 +57,17 @@ impl Outcomes {
         if self.failures.is_empty() { None } else { self.failures.remove(&ticket) }
     }
 
+    /// Notes that nobody waits for `ticket` any more.
+    #[inline]
+    pub(super) fn abandon(&mut self, ticket: u64) {
+        if !self.wakers.is_empty() {
+            self.wakers.remove(&ticket);
+        }
+        if let Some(error) = self.claim(ticket) {
+            self.leave(error);
+        }
+    }
+
     /// Keeps a failure for the next flush or close.
     pub(super) fn leave(&mut self, error: SendError) {
         let id = error.id().map(tracing::field::display);

@@ -83,16 +83,15 @@ impl Drop for Pending {
             return;
         }
         self.lanes.client.0.node.with(|endpoint| {
-            let mut errors =
-                self.more.as_mut().map(|m| std::mem::take(&mut m.errors)).unwrap_or_default();
+            if let Some(more) = &mut self.more {
+                more.errors.drain(..).for_each(|error| endpoint.host.outcomes.leave(error));
+            }
             for (lane, ticket) in
                 (self.done..).map_while(|n| part(self.first, self.more.as_deref(), n))
             {
                 endpoint.unwatch(lane, ticket);
-                endpoint.host.outcomes.wakers.remove(&ticket);
-                errors.extend(endpoint.host.outcomes.claim(ticket));
+                endpoint.host.outcomes.abandon(ticket);
             }
-            errors.into_iter().for_each(|error| endpoint.host.outcomes.leave(error));
         });
     }
 }

@@ -31,6 +31,8 @@ pub struct Address(Arc<Spelled>);
 struct Spelled {
     kind: AddressKind,
     folded: String,
+    /// Where the first backslash of `folded` ends.
+    path_start: usize,
     /// A direct name as packets carry it: UTF-16, without `DIRECT=` (MS-MQQB 4.1.7).
     wire: Vec<u8>,
 }
@@ -127,6 +129,7 @@ impl Address {
     }
 
     /// What the address names.
+    #[inline]
     pub fn kind(&self) -> &AddressKind {
         &self.0.kind
     }
@@ -160,10 +163,10 @@ impl Address {
     }
 
     /// What follows the computer in a direct name, in lower case: `private$\orders`.
+    #[inline]
     pub fn folded_path(&self) -> Option<&str> {
         let AddressKind::Direct { .. } = self.kind() else { return None };
-        let computer = self.0.folded.bytes().position(|byte| byte == b'\\')?;
-        self.0.folded.get(computer + 1..)
+        self.0.folded.get(self.0.path_start..)
     }
 
     /// Reads a direct name as packets and calls carry it, without `DIRECT=`.
@@ -192,7 +195,9 @@ impl Address {
         let text = kind.to_string();
         let mut wire = Vec::new();
         crate::utf16::append(text.strip_prefix("DIRECT=").unwrap_or_default(), &mut wire);
-        Self(Arc::new(Spelled { kind, folded: text.to_lowercase(), wire }))
+        let folded = text.to_lowercase();
+        let path_start = folded.find('\\').map_or(0, |at| at + 1);
+        Self(Arc::new(Spelled { kind, folded, path_start, wire }))
     }
 }
 

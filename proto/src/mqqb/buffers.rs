@@ -7,9 +7,11 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::packet::{BASE_SIZE, DecodeError, UserMessage, frame_size};
 
-/// From this size, a packet is read into an allocation of its own, and a body is written from its
-/// own: a copy would cost more than it saves in system calls.
-const LARGE: usize = 32 * 1024;
+/// From this size, a packet is read into an allocation of its own. Smaller ones are read several at
+/// a time and copied out, which costs less than a system call and a TCP acknowledgment for each.
+const LARGE: usize = 128 * 1024;
+/// From this size, a body is written from its own allocation.
+const SHARED_BODY: usize = 16 * 1024;
 
 /// Cuts a byte stream into packets.
 #[derive(Debug, Default)]
@@ -33,7 +35,7 @@ pub struct Frame<'a> {
 
 impl Frames {
     const SMALLEST_CHUNK: usize = 8 * 1024;
-    const LARGEST_CHUNK: usize = 128 * 1024;
+    const LARGEST_CHUNK: usize = 512 * 1024;
 
     /// The buffer to append the next read to. It has room for at least one byte.
     pub fn buffer(&mut self) -> &mut BytesMut {
@@ -44,7 +46,7 @@ impl Frames {
                 if !self.dedicated || filled {
                     // Believe a size only as far as the peer has backed it with bytes. The next
                     // header comes along, so that a run of large packets takes one read each.
-                    let believed = size.min(Self::LARGEST_CHUNK.max(32 * have));
+                    let believed = size.min(LARGE.max(32 * have));
                     self.move_to(believed + BASE_SIZE, true);
                 }
             }
@@ -147,10 +149,10 @@ impl Output {
     }
 
     /// Appends `packet`, whose body is `body`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, packet: &UserMessage<'_>, body: &Bytes) {
         packet.encode_before_body(&mut self.tail);
-        if body.len() < LARGE / 2 {
+        if body.len() < SHARED_BODY {
             self.tail.extend_from_slice(body);
         } else {
             self.in_parts += self.tail.len() + body.len();

@@ -2,14 +2,15 @@
 
 use std::future::poll_fn;
 use std::net::SocketAddr;
-use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Buf;
 use msmq_proto::mqqb::{ConnectionError, ConnectionId, Flow, Frames, Output};
 use tokio::io::{self, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::task::yield_now;
 use tokio::time::timeout;
 use tokio_util::io::{poll_read_buf, poll_write_buf};
 
@@ -17,6 +18,8 @@ use super::{Node, Program, Socket};
 
 /// How long a closed connection may take to write its last bytes and see the peer close.
 const LINGER: Duration = Duration::from_secs(1);
+/// How many bytes are read in a row before they are acknowledged and other tasks run.
+const BATCH: usize = 512 * 1024;
 
 struct Driver<P, S> {
     node: Node<P>,
@@ -77,10 +80,11 @@ pub(super) async fn run<P: Program>(
 impl<P: Program, S: Socket> Driver<P, S> {
     /// Ready when the connection is over. Tokio's budget for each task caps the work of one call.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ConnectionError>> {
-        let mut unblocked = false;
+        let (mut unblocked, mut taken) = (false, 0);
         loop {
             let was_paused = self.flow == Flow::Pause;
-            let read = !was_paused && self.read(cx)?;
+            let read = if was_paused { 0 } else { self.read(cx)? };
+            taken += read;
             let now = self.node.clock().now();
             self.flow = self.node.with_state(|state| {
                 if state.wakers.len() <= self.id.0 {
@@ -90,13 +94,20 @@ impl<P: Program, S: Socket> Driver<P, S> {
                 if unblocked {
                     state.endpoint.handle_unblocked(self.id, now);
                 }
-                if read || was_paused {
+                if read > 0 || was_paused {
                     state.endpoint.handle_input(self.id, &mut self.frames, now);
                 }
                 state.endpoint.poll_transmit(self.id, &mut self.output, now)
             });
             if self.flow == Flow::Close {
                 return Poll::Ready(Ok(()));
+            }
+
+            // One write answers several reads, and wakes the peer once.
+            let readable = self.flow == Flow::Read && self.stream.poll_read_ready(cx).is_ready();
+            let batch_is_full = taken >= BATCH;
+            if readable && read > 0 && !batch_is_full {
+                continue;
             }
 
             let (was_full, was_blocked) = (!self.output.has_room(), self.blocked);
@@ -106,20 +117,25 @@ impl<P: Program, S: Socket> Driver<P, S> {
                 return Poll::Ready(Err(error.into()));
             }
             unblocked = wrote && was_blocked;
-            let readable = self.flow == Flow::Read && self.stream.poll_read_ready(cx).is_ready();
             if !(readable || unblocked || was_full && wrote) {
                 return Poll::Pending;
+            }
+            if batch_is_full && !unblocked {
+                // Consumers get their turn while the messages are still in the processor's cache.
+                // Waking ourselves would not do: that runs before a future in `block_on`.
+                ready!(pin!(yield_now()).poll(cx));
             }
         }
     }
 
-    fn read(&mut self, cx: &mut Context<'_>) -> Result<bool, ConnectionError> {
+    fn read(&mut self, cx: &mut Context<'_>) -> Result<usize, ConnectionError> {
         if self.stream.poll_read_ready(cx)?.is_pending() {
-            return Ok(false);
+            return Ok(0);
         }
         match poll_read_buf(Pin::new(&mut self.stream), cx, self.frames.buffer())? {
             Poll::Ready(0) => Err(ConnectionError::ClosedByPeer),
-            polled => Ok(polled.is_ready()),
+            Poll::Ready(count) => Ok(count),
+            Poll::Pending => Ok(0),
         }
     }
 

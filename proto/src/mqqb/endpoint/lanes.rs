@@ -109,7 +109,7 @@ impl<H: Host> Endpoint<H> {
     ///
     /// `place` is whether a transactional message is the first and the last of its transaction.
     /// Nothing else may be submitted between those two.
-    #[inline]
+    #[inline(always)]
     pub fn submit(
         &mut self,
         lane: LaneId,

@@ -97,7 +97,8 @@ impl<H: Host> Endpoint<H> {
     /// False if the message has to wait, unread.
     #[inline]
     fn handle_user(&mut self, id: ConnectionId, frame: Frame<'_>, now: Time) -> Handled<bool> {
-        let packet = &UserMessage::decode(frame.bytes)?;
+        let packet = &mut UserMessage::default();
+        packet.read(frame.bytes)?;
         let stored =
             if packet.properties.class != Class::NORMAL && self.handle_ack(id, packet, now)? {
                 Stored::Now

@@ -71,7 +71,7 @@ impl Entries {
         self.slots.range(..index).rev()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, entry: Entry) {
         self.len += 1;
         self.bytes += entry.size;

@@ -136,7 +136,7 @@ impl Outgoing {
     }
 
     /// Adds a checked message. `place` is whether it is its transaction's first and last.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(
         &mut self,
         message: Message,

@@ -1,5 +1,7 @@
 //! Puts an outgoing queue's messages on the wire (MS-MQQB 3.1.7.1).
 
+use std::time::{Duration, Instant};
+
 use uuid::Uuid;
 
 use super::{Confirm, Outgoing};
@@ -30,13 +32,14 @@ impl Outgoing {
         if link.window.all_read() && self.sequence.poll_resend(now.instant, link.due) {
             self.entries.rewind(|entry| entry.is_in_sequence());
         }
+        let a_second_ago = now.instant.checked_sub(Duration::from_secs(1)).unwrap_or(now.instant);
         while self.entries.cursor < self.entries.end() && link.out.has_room() {
             let index = self.entries.cursor;
             let entry = &self.entries[index];
             if entry.message.is_some() && !entry.in_flight && !entry.transferred {
                 if entry.expires.is_some_and(|time| time <= now.instant) {
                     self.expire(index, now.instant, tell);
-                } else if self.transmit_one(index, link, now).is_none() {
+                } else if self.transmit_one(index, link, now, a_second_ago).is_none() {
                     break;
                 }
             }
@@ -47,7 +50,13 @@ impl Outgoing {
 
     /// `None` if the message has to wait, and with it those behind it.
     #[inline]
-    fn transmit_one(&mut self, index: usize, link: &mut Link<'_>, now: Time) -> Option<()> {
+    fn transmit_one(
+        &mut self,
+        index: usize,
+        link: &mut Link<'_>,
+        now: Time,
+        a_second_ago: Instant,
+    ) -> Option<()> {
         let entry = &self.entries[index];
         let message = entry.message.as_ref()?;
         let confirmed = entry.terms.confirm == Confirm::Queued;
@@ -69,8 +78,8 @@ impl Outgoing {
         packet.number = entry.ticket as u32;
         packet.recoverable = recoverable;
         packet.sent_time = entry.sent_time.unwrap_or_else(|| {
-            let waited = now.instant.saturating_duration_since(entry.terms.at).as_secs();
-            now.unix.saturating_sub(waited as u32)
+            let waited = || now.instant.duration_since(entry.terms.at).as_secs() as u32;
+            if entry.terms.at > a_second_ago { now.unix } else { now.unix.saturating_sub(waited()) }
         });
         if let Some(header) = entry.transaction {
             // The last message still held, so that one that expired or was rejected blocks nothing

@@ -246,7 +246,7 @@ impl<'a> Properties<'a> {
         let acks = Acks::from_bits(r.u8("MessagePropertiesHeader.Flags")?);
         let label_length = r.u8("LabelLength")?;
         let class = Class(r.u16("MessageClass")?);
-        let correlation_id = r.array("CorrelationID")?;
+        let correlation_id = r.fixed("CorrelationID")?;
         let body_type = BodyType(r.u32("BodyType")?);
         let application_tag = r.u32("ApplicationTag")?;
         let body_size = r.u32("MessageSize")?;
@@ -269,7 +269,7 @@ impl<'a> Properties<'a> {
         let properties = Self {
             acks,
             class,
-            correlation_id,
+            correlation_id: *correlation_id,
             body_type,
             application_tag,
             privacy_level,

@@ -49,7 +49,8 @@ impl<'a> UserMessage<'a> {
         let cut = first.kind != SectionType::FULL_PACKET;
         let r = &mut Reader::new(&first.data);
         let base = BaseHeader::read(r)?;
-        let (mut message, flags, mut body_size) = Self::decode_to_body(r, &base, cut)?;
+        let mut message = Self::default();
+        let (flags, mut body_size) = message.decode_to_body(r, &base, cut)?;
         if !cut || first.kind == SectionType::SRMP_FIRST {
             let rest = message.decode_debug(r, &base).and_then(|()| {
                 if flags & HTTP != 0 {

@@ -50,15 +50,20 @@ impl<'a> QueueRef<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn decode(r: &mut Reader<'a>, field: &'static str, code: u32) -> Decoded<Self> {
-        Ok(match code & 7 {
+    pub(super) fn decode(
+        &mut self,
+        r: &mut Reader<'a>,
+        field: &'static str,
+        code: u32,
+    ) -> Decoded<()> {
+        *self = match code & 7 {
             0 => Self::None,
             1 => Self::SameAsAdmin,
             2 => Self::AtSource(r.u32(field)?),
             3 => Self::AtDestination(r.u32(field)?),
             4 => Self::AtAdmin(r.u32(field)?),
-            5 => Self::Public(r.guid(field)?),
-            6 => Self::Private(r.guid(field)?, r.u32(field)?),
+            5 => Self::Public(Uuid::from_bytes_le(*r.fixed(field)?)),
+            6 => Self::Private(Uuid::from_bytes_le(*r.fixed(field)?), r.u32(field)?),
             _ => {
                 let size = r.u16(field)?;
                 if size % 2 != 0 {
@@ -68,7 +73,8 @@ impl<'a> QueueRef<'a> {
                 r.align();
                 Self::Direct(name)
             }
-        })
+        };
+        Ok(())
     }
 
     #[inline(always)]

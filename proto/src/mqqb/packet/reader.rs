@@ -93,9 +93,16 @@ impl<'a> Reader<'a> {
         self.run(field, size, take(size))
     }
 
+    /// By reference, for the hot path: an array that shares a `Result` with the error is compiled
+    /// into many small moves.
+    #[inline(always)]
+    pub(crate) fn fixed<const N: usize>(&mut self, field: &'static str) -> Decoded<&'a [u8; N]> {
+        self.run(field, N, take(N).map_opt(|bytes: &'a [u8]| bytes.try_into().ok()))
+    }
+
     #[inline(always)]
     pub(crate) fn array<const N: usize>(&mut self, field: &'static str) -> Decoded<[u8; N]> {
-        self.run(field, N, take(N).map_opt(|bytes: &[u8]| bytes.try_into().ok()))
+        self.fixed(field).copied()
     }
 
     #[inline(always)]

@@ -118,63 +118,63 @@ impl Default for UserMessage<'_> {
 impl<'a> UserMessage<'a> {
     /// Decodes one whole frame.
     pub fn decode(frame: &'a [u8]) -> Result<Self, DecodeError> {
+        let mut message = Self::default();
+        message.read(frame).map(|()| message)
+    }
+
+    /// Decodes into a default message in place, as moving one costs more than decoding it.
+    pub(crate) fn read(&mut self, frame: &'a [u8]) -> Decoded<()> {
         let mut outer = Reader::new(frame);
         let base = BaseHeader::decode(&mut outer.clone())?;
         let r = &mut Reader::new(outer.bytes("PacketSize", base.packet_size)?);
         r.bytes("BaseHeader", BASE_SIZE)?;
-        let (mut message, flags, _) = Self::decode_to_body(r, &base, false)?;
-        message.decode_debug(r, &base)?;
-        message.decode_last(r, flags)?;
-        message.session = outer.when(base.flags & base::SESSION != 0, SessionHeader::decode)?;
-        Ok(message)
+        let (flags, _) = self.decode_to_body(r, &base, false)?;
+        self.decode_debug(r, &base)?;
+        self.decode_last(r, flags)?;
+        if base.flags & base::SESSION != 0 {
+            self.session = Some(SessionHeader::decode(&mut outer)?);
+        }
+        Ok(())
     }
 
-    /// Decodes from the UserHeader to the body, which is left out if it has been `cut`. Also
-    /// returns UserHeader.Flags and MessageSize.
+    /// Decodes from the UserHeader to the body, which is left out if it has been `cut`.
+    /// Returns UserHeader.Flags and MessageSize.
     #[inline(always)]
     pub(super) fn decode_to_body(
+        &mut self,
         r: &mut Reader<'a>,
         base: &BaseHeader,
         cut: bool,
-    ) -> Decoded<(Self, u32, u32)> {
-        let source = r.guid("SourceQueueManager")?;
-        let destination_manager = r.guid("QueueManagerAddress")?;
-        let time_to_be_received = r.u32("TimeToBeReceived")?;
-        let sent_time = r.u32("SentTime")?;
-        let number = r.u32("MessageID")?;
+    ) -> Decoded<(u32, u32)> {
+        self.priority = (base.flags & base::PRIORITY) as u8;
+        self.trace = base.flags & base::TRACE != 0;
+        self.time_to_reach_queue = base.time_to_reach_queue;
+        self.source = Uuid::from_bytes_le(*r.fixed("SourceQueueManager")?);
+        self.destination_manager = Uuid::from_bytes_le(*r.fixed("QueueManagerAddress")?);
+        self.time_to_be_received = r.u32("TimeToBeReceived")?;
+        self.sent_time = r.u32("SentTime")?;
+        self.number = r.u32("MessageID")?;
         let flags = r.u32("UserHeader.Flags")?;
         check_flags(flags)?;
-        let destination = QueueRef::decode(r, "DestinationQueue", flags >> DESTINATION_SHIFT)?;
-        let admin = QueueRef::decode(r, "AdminQueue", flags >> ADMIN_SHIFT)?;
-        let response = QueueRef::decode(r, "ResponseQueue", flags >> RESPONSE_SHIFT)?;
-        let connector_type = r.when(flags & CONNECTOR != 0, |r| r.guid("ConnectorType"))?;
-        let transaction = r.when(flags & TRANSACTION != 0, TransactionHeader::decode)?;
-        let security = r.when(flags & SECURITY != 0, SecurityHeader::decode)?;
-        let (properties, body_offset, body_size) = Properties::decode(r, cut)?;
-        let message = Self {
-            priority: (base.flags & base::PRIORITY) as u8,
-            trace: base.flags & base::TRACE != 0,
-            time_to_reach_queue: base.time_to_reach_queue,
-            source,
-            destination_manager,
-            time_to_be_received,
-            sent_time,
-            number,
-            hops: (flags & HOPS) as u8,
-            recoverable: flags >> DELIVERY_SHIFT & 1 != 0,
-            dead_letter: flags & DEAD_LETTER != 0,
-            journal: flags & JOURNAL != 0,
-            destination,
-            admin,
-            response,
-            connector_type,
-            transaction,
-            security,
-            properties,
-            body_offset,
-            ..Self::default()
-        };
-        Ok((message, flags, body_size))
+        self.hops = (flags & HOPS) as u8;
+        self.recoverable = flags >> DELIVERY_SHIFT & 1 != 0;
+        self.dead_letter = flags & DEAD_LETTER != 0;
+        self.journal = flags & JOURNAL != 0;
+        self.destination.decode(r, "DestinationQueue", flags >> DESTINATION_SHIFT)?;
+        self.admin.decode(r, "AdminQueue", flags >> ADMIN_SHIFT)?;
+        self.response.decode(r, "ResponseQueue", flags >> RESPONSE_SHIFT)?;
+        if flags & CONNECTOR != 0 {
+            self.connector_type = Some(r.guid("ConnectorType")?);
+        }
+        if flags & TRANSACTION != 0 {
+            self.transaction = Some(TransactionHeader::decode(r)?);
+        }
+        if flags & SECURITY != 0 {
+            self.security = Some(SecurityHeader::decode(r)?);
+        }
+        let body_size;
+        (self.properties, self.body_offset, body_size) = Properties::decode(r, cut)?;
+        Ok((flags, body_size))
     }
 
     #[inline(always)]
@@ -193,13 +193,15 @@ impl<'a> UserMessage<'a> {
     /// The id of an encoded packet, without decoding the rest.
     #[inline]
     pub(crate) fn id_in(packet: &[u8]) -> MessageId {
-        let read = |r: &mut Reader<'_>| {
+        let r = &mut Reader::new(packet);
+        let mut read = || {
             r.bytes("BaseHeader", BASE_SIZE)?;
-            let source = r.guid("SourceQueueManager")?;
+            let source = r.fixed("SourceQueueManager")?;
             r.bytes("QueueManagerAddress and times", 16 + 2 * 4)?;
-            Ok::<_, DecodeError>(MessageId { source, number: r.u32("MessageID")? })
+            Ok::<_, DecodeError>((source, r.u32("MessageID")?))
         };
-        read(&mut Reader::new(packet)).unwrap_or(MessageId::from_bytes([0; 20]))
+        let (source, number) = read().unwrap_or((&[0; 16], 0));
+        MessageId { source: Uuid::from_bytes_le(*source), number }
     }
 
     /// The priority of an encoded packet.
@@ -276,7 +278,7 @@ impl<'a> UserMessage<'a> {
         self.encode_after_body(out);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode_before_body(&self, out: &mut BytesMut) {
         let base = BaseHeader {
             flags: u16::from(self.priority) & base::PRIORITY
@@ -323,9 +325,11 @@ impl<'a> UserMessage<'a> {
         self.properties.encode_before_body(out);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode_after_body(&self, out: &mut BytesMut) {
-        out.put_bytes(0, padding(self.properties.unpadded_size()));
+        for _ in 0..padding(self.properties.unpadded_size()) {
+            out.put_u8(0);
+        }
         for header in [self.debug, self.soap, self.multi_queue].into_iter().flatten() {
             out.put_slice(header);
             out.put_bytes(0, padding(header.len()));
