@@ -3,6 +3,8 @@
 //! `cargo bench --bench ratios [-- CASE...]` runs the cases named, or all of them.
 
 mod formatters;
+mod mock_start;
+mod push;
 
 use serde_json::json;
 
@@ -18,10 +20,14 @@ type Outcome = Result<Rates, String>;
 type Case = (&'static str, fn() -> Outcome);
 
 const CASES: &[Case] = &[
+    ("push-1k", push::express_1k),
+    ("push-1k-acked", push::recoverable_1k),
+    ("push-64k", push::express_64k),
     ("binary-1k", formatters::binary_1k),
     ("binary-1m", formatters::binary_1m),
     ("xml-1k", formatters::xml_1k),
     ("xml-1m", formatters::xml_1m),
+    ("mock-start", mock_start::run),
 ];
 
 /// Runs both sides in turn, so that a busy machine slows them alike. Each returns its rate.
