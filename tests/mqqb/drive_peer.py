@@ -54,6 +54,12 @@ def submit(peer: Initiator, mode: str, number: int, confirm: bool) -> Sent:
     return peer.send(HERE + "q", properties, recoverable=mode == "recoverable", **admin)
 
 
+def resend(peer: Initiator, sent: Sent) -> Sent:
+    again = peer.send_message(sent.message)
+    # An OrderAck covers a message on whichever connection it comes, even before the resend.
+    return sent if sent.message.transaction else again
+
+
 def send(timing: Timing, cuts: list[int], port: int, mode: str, count: int) -> None:
     identity, start = Identity(), 0
     held: list[Sent] = []
@@ -61,7 +67,7 @@ def send(timing: Timing, cuts: list[int], port: int, mode: str, count: int) -> N
     asking = min(count, 300)
     for end in [*cuts, count]:
         with Initiator(port, identity=identity, timing=timing, timeout=120) as peer:
-            held = [peer.send_message(sent.message) for sent in held if not is_released(sent)]
+            held = [resend(peer, sent) for sent in held if not is_released(sent)]
             held += [submit(peer, mode, number, number < asking) for number in range(start, end)]
             start = end
 

@@ -86,7 +86,7 @@ impl Draw {
             final_ack: d.flag(),
             connector: d.maybe(Self::guid),
         });
-        let longest_body = [9, 9, 3000, 70_000, 200_000][self.below(5)];
+        let longest_body = [9, 9, 3000, 70_000, 400_000][self.below(5)];
         UserMessage {
             priority: self.below(8) as u8,
             trace: self.flag(),
