@@ -1,16 +1,18 @@
 //! The binary protocol's adapter on the engine: what Windows does with a message that it has read,
 //! and with the acknowledgments that follow.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::net::IpAddr;
 
 use msmq_proto::mqqb::packet::{AddressCache, UserMessage};
-use msmq_proto::mqqb::{Admitted, Discard, Found, Host, LaneId, Origin, Outcome};
+use msmq_proto::mqqb::{Admitted, Discard, Found, Host, LaneId, Origin, Outcome, Pressure};
 use msmq_proto::{Address, AddressKind, Class, Computer, ReceivedMessage};
+use uuid::Uuid;
 
+use crate::Fault;
 use crate::engine::Stored;
 use crate::manager::Manager;
+use crate::recent::Recent;
 
 /// A message that the mock read and put in no queue. Windows would say nothing of most of these.
 #[derive(Debug, Clone)]
@@ -26,39 +28,6 @@ impl fmt::Display for Discarded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let to = self.message.destination().map(|to| to.to_string()).unwrap_or_default();
         write!(f, "{:?} to {to:?}: {}", self.message, self.reason)
-    }
-}
-
-/// The newest records, within a count and a size.
-#[derive(Debug)]
-pub(crate) struct Recent<T> {
-    items: VecDeque<(T, usize)>,
-    bytes: usize,
-    /// How many there have been, the forgotten ones included.
-    pub(crate) total: usize,
-}
-
-impl<T> Default for Recent<T> {
-    fn default() -> Self {
-        Self { items: VecDeque::new(), bytes: 0, total: 0 }
-    }
-}
-
-impl<T> Recent<T> {
-    const MOST: usize = 10_000;
-    const MOST_BYTES: usize = 64 * 1024 * 1024;
-
-    pub(crate) fn push(&mut self, item: T, size: usize) {
-        self.items.push_back((item, size));
-        self.bytes += size;
-        self.total += 1;
-        while self.items.len() > Self::MOST || self.bytes > Self::MOST_BYTES {
-            self.bytes -= self.items.pop_front().map_or(0, |(_, size)| size);
-        }
-    }
-
-    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
-        self.items.iter().map(|(item, _)| item)
     }
 }
 
@@ -99,16 +68,22 @@ impl Host for Manager {
         {
             return Found::Discard(Discard::AccessDenied);
         }
-        if self.engine.quota.is_some_and(|quota| self.engine.bytes + packet.size() > quota) {
+        if !self.engine.has_room(packet.size()) {
             return Found::NoRoom;
         }
         Found::Queue { queue, transactional: settings.transactional }
     }
 
+    #[inline]
+    fn pressure(&self, _queue: usize) -> Pressure {
+        if self.faults.has(Fault::WithholdSessionAcks) { Pressure::High } else { Pressure::None }
+    }
+
     fn admit(&mut self, queue: usize, message: ReceivedMessage, origin: &Origin) -> Admitted {
-        let Err((stored, why)) = self.engine.push(queue, Stored::new(message, Some(origin.peer)))
-        else {
-            return Admitted::Stored;
+        let stored = Stored::new(message, Some(origin.peer));
+        let for_faults = self.faults.any().then(|| stored.clone());
+        let Err((stored, why)) = self.engine.push(queue, stored) else {
+            return for_faults.map_or(Admitted::Stored, |s| self.admitted_under_faults(queue, s));
         };
         // MS-MQQB 3.1.5.8.8
         if stored.message.transaction().is_none() {
@@ -125,7 +100,7 @@ impl Host for Manager {
         self.engine.changed = true;
     }
 
-    fn intercept(&mut self, ack: &UserMessage<'_>, _sender: uuid::Uuid, peer: IpAddr) -> bool {
+    fn intercept(&mut self, ack: &UserMessage<'_>, sender: Uuid, peer: IpAddr) -> bool {
         let behaviour = &self.binary.behaviour;
         // These would tell a stranger which queues exist (MS-MQQB 3.1.7.15, note 28).
         let telling =
@@ -134,7 +109,7 @@ impl Host for Manager {
             true => behaviour.silent_final_acks,
             false => !behaviour.insecure_nacks,
         };
-        if telling && silenced {
+        if telling && silenced || self.faults.any() && self.faults.stops(ack, sender, peer) {
             return true;
         }
         let Some(to) = self.binary.ack_destinations.destination(ack).cloned() else { return true };
@@ -148,7 +123,7 @@ impl Host for Manager {
         }
         let to_sender = match to.kind() {
             AddressKind::Direct { computer: Computer::Tcp(ip), .. } => {
-                *ip == peer && !behaviour.dial_back
+                *ip == peer && !behaviour.dial_back && !self.faults.dials_back(ack)
             }
             AddressKind::Private { .. } => true,
             _ => false,

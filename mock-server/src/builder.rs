@@ -4,37 +4,33 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use msmq_proto::mqqb::{AckTiming, Config};
-use msmq_transport::mqqb::Node;
-use tokio::sync::oneshot;
-
-use crate::binary::{Behaviour, Binary};
-use crate::engine::Engine;
-use crate::manager::Manager;
-use crate::outgoing::Outgoing;
-use crate::reading::Readings;
-use crate::remote::{self, Account, Remote, Settings};
-use crate::{Error, MockServer, Queue, Reading};
 use msmq_proto::rpc::Credentials;
 
-/// How often lifetimes and holds are looked at when nothing else happens.
-const TICK: Duration = Duration::from_millis(100);
+use crate::binary::Behaviour;
+use crate::reading::Readings;
+use crate::remote::{Account, Settings};
+use crate::{Fault, Message, Queue, Reading};
 
-/// The settings of a [`MockServer`]. The defaults are stock Windows', but for prompt acknowledgments.
+/// The settings of a [`MockServer`](crate::MockServer). The defaults are stock Windows', but for prompt acknowledgments.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Builder {
-    bind: IpAddr,
-    port: u16,
-    name: String,
-    queues: Vec<Queue>,
-    routes: Vec<(String, SocketAddr)>,
-    quota: Option<usize>,
-    config: Config,
-    behaviour: Behaviour,
-    rpc: Settings,
-    readings: Readings,
-    hold_time: Duration,
-    wait_limit: Duration,
+    pub(crate) bind: IpAddr,
+    pub(crate) port: u16,
+    pub(crate) rpc_port: u16,
+    pub(crate) epm_port: u16,
+    pub(crate) name: String,
+    pub(crate) queues: Vec<Queue>,
+    pub(crate) routes: Vec<(String, SocketAddr)>,
+    pub(crate) messages: Vec<(String, Message)>,
+    pub(crate) faults: Vec<Fault>,
+    pub(crate) quota: usize,
+    pub(crate) config: Config,
+    pub(crate) behaviour: Behaviour,
+    pub(crate) rpc: Settings,
+    pub(crate) readings: Readings,
+    pub(crate) hold_time: Duration,
+    pub(crate) wait_limit: Duration,
 }
 
 impl Default for Builder {
@@ -42,10 +38,14 @@ impl Default for Builder {
         Self {
             bind: Ipv4Addr::LOCALHOST.into(),
             port: 0,
+            rpc_port: 0,
+            epm_port: 0,
             name: "localhost".to_owned(),
             queues: Vec::new(),
             routes: Vec::new(),
-            quota: None,
+            messages: Vec::new(),
+            faults: Vec::new(),
+            quota: 2 << 30,
             config: Config::default(),
             behaviour: Behaviour::default(),
             rpc: Settings::default(),
@@ -80,18 +80,18 @@ impl Builder {
 
     /// The port of remote read and management, in place of a free one.
     pub fn rpc_port(mut self, port: u16) -> Self {
-        self.rpc.ports.rpc = port;
+        self.rpc_port = port;
         self
     }
 
     /// The port of the endpoint mapper, in place of a free one.
     pub fn epm_port(mut self, port: u16) -> Self {
-        self.rpc.ports.mapper = port;
+        self.epm_port = port;
         self
     }
 
     /// Adds an administrator's account: `DOMAIN\user`, `user@domain` or `user`. The first account
-    /// goes into [`MockServer::url`]; with none, one is made up.
+    /// goes into [`url`](crate::MockServer::url); with none, one is made up.
     pub fn user(self, name: &str, password: &str) -> Self {
         self.account(name, password, true)
     }
@@ -137,9 +137,10 @@ impl Builder {
         self
     }
 
-    /// Closes the connection of any message that would bring all queues above `bytes`.
+    /// Closes the connection of any message that would bring all queues above `bytes`, in place of
+    /// 2 GiB. Its sender keeps it, and tries again.
     pub fn quota(self, bytes: usize) -> Self {
-        Self { quota: Some(bytes), ..self }
+        Self { quota: bytes, ..self }
     }
 
     /// Acknowledges promptly, or as late as the specification allows.
@@ -186,62 +187,15 @@ impl Builder {
         Self { wait_limit, ..self }
     }
 
-    /// Starts the server, on a thread of its own.
-    pub async fn start(mut self) -> Result<MockServer, Error> {
-        if self.rpc.accounts.is_empty() {
-            self = self.user("tester", &uuid::Uuid::new_v4().simple().to_string());
-        }
-        let ip = if self.bind.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { self.bind };
-        let config = Config { guid: uuid::Uuid::new_v4(), ..self.config };
-        let mut manager = Manager {
-            name: self.name,
-            engine: Engine::new(config.guid, self.quota),
-            binary: Binary {
-                behaviour: self.behaviour,
-                own_ip: ip,
-                discards: Default::default(),
-                ack_destinations: Default::default(),
-            },
-            outgoing: Outgoing::default(),
-            remote: Remote::new(self.readings, self.hold_time),
-            changes: Default::default(),
-            watched: false,
-        };
-        manager.address("queue")?;
-        self.queues.into_iter().try_for_each(|queue| manager.create(queue))?;
-        self.routes.iter().for_each(|(computer, to)| manager.outgoing.add_route(computer, *to));
-
-        // Its own runtime serves whatever executor the test has, and ends every task when it ends.
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(Error::Start)?;
-        let handle = runtime.handle().clone();
-        let ((stop, stop_wanted), (has_stopped, stopped)) =
-            (oneshot::channel(), oneshot::channel());
-        std::thread::Builder::new()
-            .name("msmq-mock-server".to_owned())
-            .spawn(move || {
-                let _dropped: Result<(), _> = runtime.block_on(stop_wanted);
-                drop(runtime);
-                has_stopped.send(())
-            })
-            .map_err(Error::Start)?;
-
-        let node = Node::start(config, manager, handle.clone());
-        let address = SocketAddr::new(self.bind, self.port);
-        let port = node.listen(address).map_err(|source| Error::Listen { address, source })?.port();
-        let user = self.rpc.accounts[0].credentials.clone();
-        let ports = remote::listen(&node, self.bind, self.rpc)?;
-        handle.spawn(tick(node.clone()));
-        Ok(MockServer { node, ip, port, ports, user, wait_limit: self.wait_limit, stop, stopped })
+    /// Plays a fault from the start.
+    pub fn fault(mut self, fault: Fault) -> Self {
+        self.faults.push(fault);
+        self
     }
-}
 
-async fn tick(node: Node<Manager>) {
-    loop {
-        tokio::time::sleep(TICK).await;
-        node.with(|endpoint| {
-            endpoint.host.end_holds(std::time::Instant::now());
-            endpoint.host.expire(node.clock());
-        });
+    /// Puts a message in a queue at the start, before any client can connect.
+    pub fn message(mut self, queue: &str, message: impl Into<Message>) -> Self {
+        self.messages.push((queue.to_owned(), message.into()));
+        self
     }
 }

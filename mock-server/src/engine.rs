@@ -28,11 +28,18 @@ pub(crate) struct Stored {
     pub(crate) over_http: bool,
     /// Set on a held message when its queue is purged: it goes when it is released.
     purged: bool,
+    /// [`Engine::aged`] when it arrived.
+    born: u32,
 }
 
 impl Stored {
     pub(crate) fn new(message: ReceivedMessage, peer: Option<IpAddr>) -> Self {
-        Self { message, peer, over_http: false, purged: false }
+        Self { message, peer, over_http: false, purged: false, born: 0 }
+    }
+
+    /// The last second in which it may be received, counting those that a test has skipped.
+    fn expires(&self) -> Option<u32> {
+        self.message.expires().map(|time| time.saturating_add(self.born))
     }
 }
 
@@ -55,8 +62,10 @@ pub(crate) struct Contents {
 pub(crate) struct Engine {
     pub(crate) guid: Uuid,
     /// The limit on the bytes in all queues.
-    pub(crate) quota: Option<usize>,
+    quota: usize,
     pub(crate) bytes: usize,
+    /// The seconds that a test has skipped. They age the messages that were there, and no others.
+    pub(crate) aged: u32,
     queues: HashMap<QueueId, Contents>,
     by_path: HashMap<String, QueueId>,
     last_queue: QueueId,
@@ -69,7 +78,7 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn new(guid: Uuid, quota: Option<usize>) -> Self {
+    pub(crate) fn new(guid: Uuid, quota: usize) -> Self {
         // Private queues are numbered by their ids, and the lowest numbers are the system's own.
         let mut engine = Self { guid, quota, last_queue: 16, ..Self::default() };
         for queue in
@@ -205,16 +214,25 @@ impl Engine {
         address.suffix().map_or(Some(queue), |suffix| self.part(queue, suffix))
     }
 
-    /// Puts a message in a queue, unless that is over its quota.
+    /// Whether the server's own quota allows `size` more bytes.
+    #[inline]
+    pub(crate) fn has_room(&self, size: usize) -> bool {
+        self.bytes + size <= self.quota
+    }
+
+    /// Puts a message in a queue, unless that or the server is over its quota.
     pub(crate) fn push(&mut self, queue: QueueId, stored: Stored) -> Result<(), (Stored, Discard)> {
         match self.queues.get(&queue).map(|contents| (contents.bytes, contents.settings.quota)) {
             None => return Err((stored, Discard::NoSuchQueue)),
             Some((bytes, Some(quota))) if bytes + stored.message.size() > quota => {
                 return Err((stored, Discard::QueueQuota));
             }
+            Some(_) if !self.has_room(stored.message.size()) => {
+                return Err((stored, Discard::QueueQuota));
+            }
             Some(_) => {}
         }
-        self.append(queue, stored);
+        self.append(queue, Stored { born: self.aged, ..stored });
         Ok(())
     }
 
@@ -226,7 +244,7 @@ impl Engine {
 
     fn place(&mut self, queue: QueueId, place: Place, stored: Stored) {
         let Some(contents) = self.queues.get_mut(&queue) else { return };
-        if let Some(time) = stored.message.expires().filter(|_| !contents.is_archive()) {
+        if let Some(time) = stored.expires().filter(|_| !contents.is_archive()) {
             self.expiries.insert((time, queue, place));
         }
         contents.bytes += stored.message.size();
@@ -239,7 +257,7 @@ impl Engine {
         let contents = self.queues.get_mut(&queue)?;
         let stored =
             if held { contents.held.remove(&place) } else { contents.ready.remove(&place) }?;
-        if let Some(time) = stored.message.expires() {
+        if let Some(time) = stored.expires() {
             self.expiries.remove(&(time, queue, place));
         }
         contents.bytes -= stored.message.size();
@@ -320,6 +338,14 @@ impl Engine {
         places.into_iter().filter_map(|place| self.remove(queue, place, why)).count()
     }
 
+    /// Drops every express message that is not held, without a trace. Returns how many.
+    pub(crate) fn lose_express(&mut self) -> usize {
+        let all = self.queues.iter().flat_map(|(id, c)| c.ready.iter().map(move |m| (*id, m)));
+        let express = all.filter(|(_, (_, stored))| stored.message.mode() == Mode::Express);
+        let places: Vec<_> = express.map(|(queue, (place, _))| (queue, *place)).collect();
+        places.into_iter().filter_map(|(queue, place)| self.extract(queue, place, false)).count()
+    }
+
     /// Keeps an undelivered message, if it asked for that, with the reason as its class.
     pub(crate) fn dead_letter(&mut self, stored: &Stored, why: Class) {
         let mut headers = stored.message.headers();
@@ -346,6 +372,7 @@ impl Engine {
 
     /// Removes the messages whose time to be received is over at the Unix time `now`.
     pub(crate) fn expire(&mut self, now: u32) {
+        let now = now.saturating_add(self.aged);
         while let Some(&(_, queue, place)) = self.expiries.first().filter(|first| first.0 < now) {
             self.expiries.pop_first();
             self.remove(queue, place, Class::NACK_RECEIVE_TIMEOUT);

@@ -78,6 +78,6 @@ async fn run(options: Options) -> Result<(), Box<dyn Error>> {
     let ready = serde_json::json!({ "url": server.url(), "port": server.port(), "rpc_port": server.rpc_port(), "epm_port": server.epm_port() });
     writeln!(std::io::stdout(), "{ready}")?;
     stop.await;
-    server.stop().await;
+    server.shut_down().await;
     Ok(())
 }

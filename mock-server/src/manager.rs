@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use msmq_proto::mqqb::Endpoint;
 use msmq_proto::{Address, AddressKind, Computer, QueuePath};
-use msmq_transport::mqqb::{Clock, Program};
+use msmq_transport::mqqb::{Clock, Program, Socket};
+use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
 use crate::binary::Binary;
 use crate::engine::{Engine, QueueId};
+use crate::faults::{MessageFaults, Network};
 use crate::outgoing::{self, Outgoing};
 use crate::remote::Remote;
-use crate::{Error, Queue};
+use crate::{Error, Protocol, Queue};
 
 #[derive(Debug)]
 pub(crate) struct Manager {
@@ -22,6 +24,10 @@ pub(crate) struct Manager {
     pub(crate) binary: Binary,
     pub(crate) outgoing: Outgoing,
     pub(crate) remote: Remote,
+    pub(crate) faults: MessageFaults,
+    pub(crate) network: Arc<Network>,
+    /// How many express messages the queues have lost in stops.
+    pub(crate) lost: usize,
     /// Wakes the tests that wait, if `watched`.
     pub(crate) changes: Arc<Notify>,
     pub(crate) watched: bool,
@@ -51,6 +57,21 @@ impl Manager {
         }
     }
 
+    /// Does what the time calls for, skipped time included.
+    pub(crate) fn catch_up(&mut self, clock: &Clock) {
+        self.engine.aged = clock.leapt().as_secs() as u32;
+        self.run_timers(clock.leapt());
+        self.expire(clock);
+    }
+
+    /// Loses what a queue manager keeps only in memory (MS-MQQB 1.3.2.1.1).
+    pub(crate) fn lose_memory(&mut self) {
+        self.close_all();
+        self.lost += self.engine.lose_express();
+        self.outgoing.lose_express();
+        self.faults.lose_express();
+    }
+
     /// Reads a queue's name as a client of this server would.
     pub(crate) fn address(&self, name: &str) -> Result<Address, Error> {
         Ok(Address::parse_on(name, &Computer::new(&self.name))?)
@@ -76,12 +97,17 @@ impl Manager {
 }
 
 impl Program for Manager {
+    fn socket(&mut self, stream: TcpStream) -> impl Socket + use<> {
+        self.network.wire(Protocol::Binary, stream)
+    }
+
     #[inline]
     fn follow_up(endpoint: &mut Endpoint<Self>, clock: &Clock) {
         while let Some((stored, class)) = endpoint.host.engine.departures.pop_front() {
             let peer = stored.peer.unwrap_or(endpoint.host.binary.own_ip);
             endpoint.acknowledge(&stored.message, peer, class, clock.now());
         }
+        MessageFaults::send_repeats(endpoint, clock);
         outgoing::dispatch(endpoint, clock);
         let manager = &mut endpoint.host;
         if manager.engine.changed {

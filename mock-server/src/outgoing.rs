@@ -7,12 +7,14 @@ use foldhash::HashMap;
 use msmq_proto::mqqb::{
     Confirm, Discard, Endpoint, LaneId, Outcome, SendFailure, Server, Submission,
 };
-use msmq_proto::{Address, AddressKind, Class, Message, MessageId, ReceivedMessage, SystemQueue};
+use msmq_proto::{
+    Address, AddressKind, Class, Message, MessageId, Mode, ReceivedMessage, SystemQueue,
+};
 use msmq_transport::mqqb::Clock;
 
-use crate::binary::Recent;
 use crate::engine::Stored;
 use crate::manager::Manager;
+use crate::recent::Recent;
 use crate::{Discarded, Error};
 
 #[derive(Debug, Default)]
@@ -33,6 +35,11 @@ impl Outgoing {
     pub(crate) fn add_route(&mut self, computer: &str, to: SocketAddr) {
         self.routes.insert(msmq_proto::Computer::new(computer).host().to_lowercase(), to);
         self.acks.extend(std::mem::take(&mut self.stranded).iter().cloned());
+    }
+
+    pub(crate) fn lose_express(&mut self) {
+        self.stranded.retain(|ack| ack.mode() != Mode::Express);
+        self.journalled.retain(|_, message| message.mode() != Mode::Express);
     }
 
     fn route(&self, to: &Address) -> Result<Server, Error> {

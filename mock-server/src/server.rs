@@ -1,32 +1,55 @@
 //! The running mock, as a test sees it.
 
-use std::fmt::Write;
+mod control;
+mod wait;
+
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use msmq_proto::mqqb::{Discard, Endpoint};
+use msmq_proto::rpc::Credentials;
 use msmq_proto::{Address, Class, Computer, Message, MessageId, Mode, ReceivedMessage};
 use msmq_transport::mqqb::Node;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::sync::oneshot;
 
 use crate::engine::{Contents, Stored};
+use crate::faults::{Network, Port};
 use crate::manager::Manager;
-use crate::remote::Ports;
-use crate::{Builder, Discarded, Error, Queue, Refusal, outgoing};
-use msmq_proto::rpc::Credentials;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use crate::{Builder, Discarded, Error, Protocol, Queue, Refusal, outgoing};
 
-/// A queue manager on free ports. Dropping it stops it.
+/// A queue manager on free ports. Dropping it ends it.
 #[derive(Debug)]
 pub struct MockServer {
     pub(crate) node: Node<Manager>,
     pub(crate) ip: IpAddr,
-    pub(crate) port: u16,
+    pub(crate) network: Arc<Network>,
+    /// The window when no fault has shrunk it.
+    pub(crate) window: u16,
     pub(crate) ports: Ports,
     pub(crate) user: Credentials,
     pub(crate) wait_limit: Duration,
     pub(crate) stop: oneshot::Sender<()>,
     pub(crate) stopped: oneshot::Receiver<()>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Ports {
+    pub(crate) binary: Arc<Port>,
+    pub(crate) rpc: Arc<Port>,
+    pub(crate) mapper: Arc<Port>,
+}
+
+impl Ports {
+    fn each(&self) -> impl Iterator<Item = (Protocol, &Arc<Port>)> {
+        [
+            (Protocol::Binary, &self.binary),
+            (Protocol::Rpc, &self.rpc),
+            (Protocol::Rpc, &self.mapper),
+        ]
+        .into_iter()
+    }
 }
 
 impl MockServer {
@@ -40,9 +63,9 @@ impl MockServer {
         Builder::default()
     }
 
-    /// Stops the server, and waits until its ports are free.
-    pub async fn stop(self) {
-        drop(self.stop);
+    /// Ends the server for good, as dropping it does, and waits until its ports are free.
+    pub async fn shut_down(self) {
+        drop((self.stop, self.ports));
         let _ended = self.stopped.await;
     }
 
@@ -52,24 +75,24 @@ impl MockServer {
         let name = self.user.name().to_string();
         let user = name.split('\\').map(escaped).collect::<Vec<_>>().join(";");
         let (password, host) =
-            (escaped(self.user.expose_password()), SocketAddr::new(self.ip, self.port));
-        let Ports { rpc, mapper } = self.ports;
+            (escaped(self.user.expose_password()), SocketAddr::new(self.ip, self.port()));
+        let (rpc, mapper) = (self.rpc_port(), self.epm_port());
         format!("msmq://{user}:{password}@{host}?rpc_port={rpc}&epm_port={mapper}")
     }
 
     /// The port of remote read and management.
     pub fn rpc_port(&self) -> u16 {
-        self.ports.rpc
+        self.ports.rpc.address.port()
     }
 
     /// The port of the endpoint mapper.
     pub fn epm_port(&self) -> u16 {
-        self.ports.mapper
+        self.ports.mapper.address.port()
     }
 
     /// The port of the binary protocol.
     pub fn port(&self) -> u16 {
-        self.port
+        self.ports.binary.address.port()
     }
 
     /// A queue's direct name, by the server's IP address.
@@ -139,7 +162,12 @@ impl MockServer {
             let message = ReceivedMessage::sent_locally(message, &to, id, now.unix)?;
             let mut stored = Stored::new(message.clone(), None);
             stored.over_http = over_http;
-            endpoint.host.engine.push(queue, stored).map_err(|(_, why)| Error::Refused(why))?;
+            endpoint
+                .host
+                .engine
+                .push(queue, stored.clone())
+                .map_err(|(_, why)| Error::Refused(why))?;
+            endpoint.host.duplicate(queue, &stored);
             endpoint.acknowledge(&message, self.ip, Class::ACK_REACH_QUEUE, now);
             Ok(id)
         })
@@ -207,115 +235,11 @@ impl MockServer {
         self.with(|endpoint| outgoing_count(endpoint))
     }
 
-    /// Waits until a queue has at least `count` messages, and returns them all.
-    pub async fn wait_for(&self, queue: &str, count: usize) -> Result<Vec<ReceivedMessage>, Error> {
-        let enough = |contents: &Contents| (contents.len() >= count).then(|| contents.messages());
-        let wanted = || format!("{count} messages in `{queue}`");
-        self.wait(wanted, Some(queue), |endpoint| look(endpoint, queue, enough)).await
-    }
-
-    /// Waits until a queue is empty.
-    pub async fn wait_until_empty(&self, queue: &str) -> Result<(), Error> {
-        let empty = |contents: &Contents| (contents.len() == 0).then_some(());
-        let wanted = || format!("`{queue}` to be empty");
-        self.wait(wanted, Some(queue), |endpoint| look(endpoint, queue, empty)).await
-    }
-
-    /// Waits until receivers hold exactly `count` of a queue's messages.
-    pub async fn wait_for_held(&self, queue: &str, count: usize) -> Result<(), Error> {
-        let exact = |contents: &Contents| (contents.held.len() == count).then_some(());
-        let wanted = || format!("{count} held messages in `{queue}`");
-        self.wait(wanted, Some(queue), |endpoint| look(endpoint, queue, exact)).await
-    }
-
-    /// Waits until exactly `count` calls are waiting for a message of a queue.
-    pub async fn wait_for_receivers(&self, queue: &str, count: usize) -> Result<(), Error> {
-        let exact = |endpoint: &mut Endpoint<Manager>| {
-            let id = endpoint.host.queue(queue)?;
-            Ok((endpoint.host.remote.waiting(id) == count).then_some(()))
-        };
-        self.wait(|| format!("{count} calls waiting on `{queue}`"), Some(queue), exact).await
-    }
-
-    /// Waits until at least `count` messages have been discarded, and returns the record.
-    pub async fn wait_for_discards(&self, count: usize) -> Result<Vec<Discarded>, Error> {
-        let enough =
-            |e: &mut Endpoint<Manager>| Ok((e.host.binary.discards.total >= count).then_some(()));
-        self.wait(|| format!("{count} discards"), None, enough).await?;
-        Ok(self.discards())
-    }
-
-    /// Waits until the other side has stored everything that was forwarded.
-    pub async fn wait_until_forwarded(&self) -> Result<(), Error> {
-        let empty = |endpoint: &mut _| Ok((outgoing_count(endpoint) == 0).then_some(()));
-        self.wait(|| "the outgoing queues to be empty".to_owned(), None, empty).await
-    }
-
     fn with<R>(&self, act: impl FnOnce(&mut Endpoint<Manager>) -> R) -> R {
         self.node.with(|endpoint| {
             endpoint.host.expire(self.node.clock());
             act(endpoint)
         })
-    }
-
-    /// Tries `check` after every change, until it gives a value or the wait limit is reached.
-    async fn wait<T>(
-        &self,
-        wanted: impl FnOnce() -> String,
-        queue: Option<&str>,
-        mut check: impl FnMut(&mut Endpoint<Manager>) -> Result<Option<T>, Error>,
-    ) -> Result<T, Error> {
-        if let Some(found) = self.with(&mut check)? {
-            return Ok(found);
-        }
-        let changes = self.with(|endpoint| endpoint.host.changes.clone());
-        // The timer is the server's, so that the caller needs no particular executor.
-        let mut limit = std::pin::pin!({
-            let _runtime = self.node.runtime().enter();
-            tokio::time::sleep(self.wait_limit)
-        });
-        loop {
-            let changed = changes.notified();
-            let found = self.with(|endpoint| {
-                endpoint.host.watched = true;
-                check(endpoint)
-            });
-            if let Some(found) = found? {
-                return Ok(found);
-            }
-            tokio::select! {
-                () = changed => {}
-                () = &mut limit => break,
-            }
-        }
-        Err(Error::Timeout {
-            waited: self.wait_limit,
-            wanted: wanted(),
-            seen: self.describe(queue),
-        })
-    }
-
-    /// What a failed wait shows.
-    fn describe(&self, queue: Option<&str>) -> String {
-        fn list(text: &mut String, title: &str, lines: Vec<String>) {
-            const SHOWN: usize = 10;
-            let _infallible = write!(text, "\n{title}: {}", lines.len());
-            lines.iter().take(SHOWN).for_each(|line| text.extend(["\n  ", line]));
-        }
-        let debug =
-            |messages: Vec<ReceivedMessage>| messages.iter().map(|m| format!("{m:?}")).collect();
-        let mut text = String::new();
-        if let Some(messages) = queue.and_then(|queue| self.messages(queue).ok()) {
-            list(&mut text, "in the queue", debug(messages));
-        }
-        list(&mut text, "discarded", self.discards().iter().map(Discarded::to_string).collect());
-        list(&mut text, "acknowledgments with no way back", debug(self.stranded_acks()));
-        list(
-            &mut text,
-            "refused calls",
-            self.refusals().iter().map(|r| format!("{r:?}")).collect(),
-        );
-        text
     }
 }
 

@@ -76,7 +76,7 @@ async fn a_wait_survives_a_restart_of_the_server() {
     let (delivery, _server) = tokio::join!(soon(receiver.receive()), async {
         server.wait_for_receivers("q", 1).await.unwrap();
         relay.point_to(1);
-        server.stop().await;
+        server.shut_down().await;
         assert!(matches!(events.next().await, Some(Event::Disconnected { .. })));
         assert!(receiver.try_receive().await.unwrap_err().is_transient(), "down is not empty");
         assert!(receiver.receive_timeout(SHORT).await.is_err());

@@ -8,6 +8,6 @@ pub mod rpc;
 #[cfg(feature = "signal")]
 mod signal;
 
-pub use listen::{accept, bind};
+pub use listen::{accept, bind, reserve};
 #[cfg(feature = "signal")]
 pub use signal::stop_signal;

@@ -1,6 +1,6 @@
 //! Open queues: rights, sharing, cursors, moving, and what happens when a client goes.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use msmq_proto::rpc::remote_read::{Access, MoveMessage, OpenQueue, ShareMode};
@@ -132,7 +132,7 @@ impl Manager {
     /// R_CloseQueue (MS-MQRR 3.1.4.3), or with `rundown`, the end of a client (3.1.6.2).
     pub(super) fn close(&mut self, context: &ContextHandle, rundown: bool) {
         let Some(handle) = self.remote.handles.remove(context) else { return };
-        self.end_waits(handle.queue, Hresult::OPERATION_CANCELLED, |call| call.handle == *context);
+        self.end_waits(handle.queue, Hresult::OPERATION_CANCELLED, |w| w.call.handle == *context);
         for (place, until) in handle.held.into_values() {
             if !rundown && self.remote.readings.has(Reading::CloseKeepsHolds) {
                 self.remote.orphans.push((handle.queue, place, until));
@@ -152,8 +152,33 @@ impl Manager {
         }
     }
 
+    /// Ends every wait, handle and hold.
+    pub(crate) fn close_all(&mut self) {
+        for queue in self.remote.waiters.keys().copied().collect::<Vec<_>>() {
+            self.end_waits(queue, Hresult::OPERATION_CANCELLED, |_| true);
+        }
+        for Handle { queue, held, .. } in std::mem::take(&mut self.remote.handles).into_values() {
+            held.into_values().for_each(|(place, _)| _ = self.engine.release(queue, place));
+        }
+        for (queue, place, _) in std::mem::take(&mut self.remote.orphans) {
+            self.engine.release(queue, place);
+        }
+    }
+
+    /// Ends the holds that are over, and if more time has been `skipped`, the waits.
+    pub(crate) fn run_timers(&mut self, skipped: Duration) {
+        let leapt = std::mem::replace(&mut self.remote.skipped, skipped) < skipped;
+        let now = self.remote.now();
+        if leapt {
+            for queue in self.remote.waiters.keys().copied().collect::<Vec<_>>() {
+                self.end_waits(queue, Hresult::IO_TIMEOUT, |waiter| waiter.is_over(now));
+            }
+        }
+        self.end_holds(now);
+    }
+
     /// Takes back the messages that have been held too long (MS-MQRR 3.1.5.1).
-    pub(crate) fn end_holds(&mut self, now: Instant) {
+    fn end_holds(&mut self, now: Instant) {
         let mut keep = |queue, place, until| {
             if until <= now {
                 self.engine.release(queue, place);

@@ -1,5 +1,6 @@
 //! The adapter on the engine for remote read (MS-MQRR 3.1) and management (MS-MQMR 3.1).
 
+mod faults;
 mod handles;
 mod management;
 mod read;
@@ -11,13 +12,13 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use msmq_proto::rpc::{ContextHandle, UserName};
 
-use crate::binary::Recent;
 use crate::engine::{Place, QueueId};
 use crate::reading::Readings;
+use crate::recent::Recent;
 use handles::Handle;
 use read::Waiter;
 
-pub(crate) use service::{Account, Ports, Settings, listen};
+pub(crate) use service::{Account, Settings, serve};
 
 /// A call or a log-on that the mock refused, as Windows would.
 #[derive(Debug, Clone)]
@@ -34,6 +35,8 @@ pub(crate) struct Remote {
     readings: Readings,
     /// The Pending Request Cleanup Timer (MS-MQRR 3.1.2.2).
     hold_time: Duration,
+    /// The time that a test has skipped.
+    skipped: Duration,
     handles: HashMap<ContextHandle, Handle>,
     last_number: u64,
     /// The calls that wait for a message, first come first served.
@@ -48,12 +51,18 @@ impl Remote {
         Self {
             readings,
             hold_time,
+            skipped: Duration::ZERO,
             handles: HashMap::default(),
             last_number: 0,
             waiters: HashMap::default(),
             orphans: Vec::new(),
             refusals: Recent::default(),
         }
+    }
+
+    #[inline]
+    fn now(&self) -> Instant {
+        if self.skipped.is_zero() { Instant::now() } else { Instant::now() + self.skipped }
     }
 
     /// How many calls wait for a message of `queue`.

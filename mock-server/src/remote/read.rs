@@ -25,18 +25,32 @@ pub(super) struct Waiter {
     pub(super) call: StartReceive,
     pub(super) asked: Instant,
     pub(super) reply: Reply<StartReceive>,
-    pub(super) timer: AbortHandle,
+    pub(super) _timer: Timer,
+}
+
+/// The task that ends a wait at its timeout. It goes with the wait.
+#[derive(Debug)]
+pub(super) struct Timer(pub(super) AbortHandle);
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
 }
 
 impl Waiter {
+    pub(super) fn is_over(&self, now: Instant) -> bool {
+        let timeout = self.call.timeout_ms;
+        timeout != u32::MAX && now.duration_since(self.asked).as_millis() >= timeout.into()
+    }
+
     fn answer(self, response: StartReceiveResponse) {
-        self.timer.abort();
         self.reply.answer(response);
     }
 }
 
 /// Whether the action takes its message, if it goes with the other arguments.
-fn takes(call: &StartReceive) -> Option<bool> {
+pub(super) fn takes(call: &StartReceive) -> Option<bool> {
     match (call.action, call.lookup_id, call.cursor, call.timeout_ms) {
         (Action::RECEIVE, 0, ..) => Some(true),
         (Action::PEEK_CURRENT, 0, ..) | (Action::PEEK_NEXT, 0, 1.., _) => Some(false),
@@ -83,14 +97,14 @@ impl Manager {
         };
         let Some((place, stored)) = self.seek(queue, call, cursor)? else { return Ok(None) };
         let response = self.respond(queue, place, stored, call);
+        let at_delivery = self.remote.readings.has(Reading::HoldStartsAtDelivery);
+        let start = if at_delivery { self.remote.now() } else { asked };
 
         let handle = self.remote.handles.get_mut(&call.handle).ok_or(Hresult::INVALID_HANDLE)?;
         if let Some(cursor) = handle.cursors.get_mut(&call.cursor) {
             *cursor = Cursor { place, read: !takes };
         }
         if takes {
-            let at_delivery = self.remote.readings.has(Reading::HoldStartsAtDelivery);
-            let start = if at_delivery { Instant::now() } else { asked };
             handle.held.insert(call.request_id, (place, start + self.remote.hold_time));
             self.engine.hold(queue, place);
         }
@@ -217,10 +231,10 @@ impl Manager {
         &mut self,
         queue: QueueId,
         code: Hresult,
-        chosen: impl Fn(&StartReceive) -> bool,
+        chosen: impl Fn(&Waiter) -> bool,
     ) -> bool {
         let waiters = self.remote.waiters.remove(&queue).unwrap_or_default();
-        let (ended, others): (Vec<_>, Vec<_>) = waiters.into_iter().partition(|w| chosen(&w.call));
+        let (ended, others): (Vec<_>, Vec<_>) = waiters.into_iter().partition(chosen);
         if !others.is_empty() {
             self.remote.waiters.insert(queue, others.into());
         }
@@ -230,6 +244,7 @@ impl Manager {
 
     /// R_EndReceive, on a handle that exists.
     pub(super) fn end_receive(&mut self, call: &EndReceive) -> Hresult {
+        let now = self.remote.now();
         let Some(handle) = self.remote.handles.get_mut(&call.handle) else {
             return Hresult::INVALID_HANDLE;
         };
@@ -239,7 +254,7 @@ impl Manager {
             Hresult::INVALID_PARAMETER
         };
         let Some((place, until)) = handle.held.remove(&call.request_id) else { return unknown };
-        let late = until <= Instant::now();
+        let late = until <= now;
         let found = match call.verdict {
             Verdict::Ack if !late => self.engine.consume(handle.queue, place),
             _ => self.engine.release(handle.queue, place),

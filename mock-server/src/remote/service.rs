@@ -1,8 +1,8 @@
 //! The RPC ports: who may call, and which method each call runs.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use msmq_proto::Hresult;
 use msmq_proto::rpc::management::{self, GetInfo};
@@ -16,12 +16,14 @@ use msmq_proto::rpc::{
 };
 use msmq_transport::mqqb::Node;
 use msmq_transport::rpc::{EndpointMapper, Handled, Incoming, Server, ServerOptions, Service};
-use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use super::read::Waiter;
+use super::faults;
+use super::read::{Timer, Waiter};
+use crate::faults::{CallFault, Network, Port};
 use crate::manager::Manager;
-use crate::{Error, Reading};
+use crate::server::Ports;
+use crate::{Protocol, Reading};
 
 /// On each port. Further clients wait to be accepted.
 const MOST_CONNECTIONS: usize = 4096;
@@ -32,15 +34,8 @@ pub(crate) struct Account {
     pub(crate) administrator: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Ports {
-    pub(crate) rpc: u16,
-    pub(crate) mapper: u16,
-}
-
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
-    pub(crate) ports: Ports,
     pub(crate) accounts: Vec<Account>,
     pub(crate) allow_anonymous: bool,
 }
@@ -48,24 +43,13 @@ pub(crate) struct Settings {
 struct Methods {
     node: Node<Manager>,
     settings: Settings,
+    network: Arc<Network>,
+    port: u16,
 }
 
 /// Serves both interfaces on one port, and the endpoint mapper on another.
-pub(crate) fn listen(
-    node: &Node<Manager>,
-    ip: IpAddr,
-    mut settings: Settings,
-) -> Result<Ports, Error> {
-    let _runtime = node.runtime().enter();
-    let bind = |port| {
-        let address = SocketAddr::new(ip, port);
-        let bound = msmq_transport::bind(address).and_then(|l| Ok((l.local_addr()?.port(), l)));
-        bound.map_err(|source| Error::Listen { address, source })
-    };
-    let ((rpc, listener), (mapper, mapper_listener)) =
-        (bind(settings.ports.rpc)?, bind(settings.ports.mapper)?);
-    settings.ports = Ports { rpc, mapper };
-
+pub(crate) fn serve(node: &Node<Manager>, ports: &Ports, settings: Settings) {
+    let (rpc, network) = (ports.rpc.address.port(), node.with(|e| Arc::clone(&e.host.network)));
     let (readings, name) = node.with(|e| (e.host.remote.readings, e.host.name.clone()));
     let mut options = ServerOptions::default();
     options.protocol.name = name;
@@ -74,16 +58,21 @@ pub(crate) fn listen(
     options.protocol.multiplex = !readings.has(Reading::NoMultiplexing);
     options.shuffle = readings.has(Reading::CallsOutOfOrder).then_some(1801);
     let table = EndpointMapper::new([(remote_read::INTERFACE, rpc), (management::INTERFACE, rpc)]);
-    tokio::spawn(accept(mapper_listener, Server::new(table, options.clone())));
-    tokio::spawn(accept(listener, Server::new(Methods { node: node.clone(), settings }, options)));
-    Ok(Ports { rpc, mapper })
+    let methods = Methods { node: node.clone(), settings, network: network.clone(), port: rpc };
+    let mapper = Server::new(table, options.clone());
+    node.runtime().spawn(accept(ports.mapper.clone(), network.clone(), mapper));
+    node.runtime().spawn(accept(ports.rpc.clone(), network, Server::new(methods, options)));
 }
 
-async fn accept(listener: TcpListener, server: Server<impl Service>) {
+async fn accept(port: Arc<Port>, network: Arc<Network>, server: Server<impl Service>) {
     let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(permit) = Arc::clone(&room).acquire_owned().await {
-        let ((stream, _), server) = (msmq_transport::accept(&listener).await, server.clone());
-        tokio::spawn(async move { (server.serve(stream).await, drop(permit)) });
+        let ((stream, peer), server) = (port.accept().await, server.clone());
+        let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) else {
+            continue;
+        };
+        let wire = network.wire(Protocol::Rpc, stream);
+        tokio::spawn(async move { (server.serve_stream(wire, peer, local).await, drop(permit)) });
     }
 }
 
@@ -113,6 +102,15 @@ impl Service for Methods {
             self.node.with(|e| e.host.remote.refuse(caller.user.as_ref(), reason.to_owned()));
             return call.fault(Fault::ACCESS_DENIED);
         }
+        if self.network.has_call_faults()
+            && let Some(kind) = faults::kind(&call)
+        {
+            match self.network.call_fault(kind, (caller.peer, caller.local)) {
+                Some(CallFault::Fail(code)) => return faults::fail(call, kind, code),
+                Some(CallFault::LoseCall) => return call.disconnect(),
+                Some(CallFault::LoseAnswer) | None => {}
+            }
+        }
         if call.interface() == management::INTERFACE {
             let account = caller.user.as_ref().and_then(|user| self.find_account(user));
             let administrator = anonymous || account.is_some_and(|account| account.administrator);
@@ -127,8 +125,9 @@ impl Service for Methods {
             CancelReceive::OPNUM => self.run(call, |m, CancelReceive { handle, request_id }| {
                 // The id is matched across all handles of the queue (MS-MQDMPR 3.1.7.1.17).
                 let queue = m.handle(&handle, caller)?.queue;
-                let ended = m
-                    .end_waits(queue, Hresult::OPERATION_CANCELLED, |w| w.request_id == request_id);
+                let ended = m.end_waits(queue, Hresult::OPERATION_CANCELLED, |w| {
+                    w.call.request_id == request_id
+                });
                 Ok(if ended { Hresult::OK } else { Hresult::STATUS_NOT_FOUND })
             }),
             OpenQueue::OPNUM => {
@@ -158,7 +157,7 @@ impl Service for Methods {
             MoveMessage::OPNUM => {
                 self.run(call, |m, call: MoveMessage| m.move_message(&call, caller))
             }
-            GetServerPort::OPNUM => call.run(|GetServerPort {}| Ok(self.settings.ports.rpc.into())),
+            GetServerPort::OPNUM => call.run(|GetServerPort {}| Ok(self.port.into())),
             _ => call.fault(Fault::UNKNOWN_METHOD),
         }
     }
@@ -188,37 +187,42 @@ impl Methods {
     }
 
     fn start_receive(&self, incoming: Incoming<'_>) -> Handled {
-        let (caller, asked) = (incoming.caller(), Instant::now());
+        let caller = incoming.caller();
         let call: StartReceive = match incoming.decode() {
             Ok(call) => call,
             Err(fault) => return incoming.fault(fault),
         };
         let at_once: Result<_, Fault> = self.with(|manager| {
             let queue = manager.handle(&call.handle, caller)?.queue;
+            let asked = manager.remote.now();
             Ok(match manager.try_read(&call, asked) {
-                Ok(None) if call.timeout_ms > 0 => Err(queue),
+                Ok(None) if call.timeout_ms > 0 => Err((queue, asked)),
                 Ok(found) => Ok(found.unwrap_or_else(|| manager.empty().into())),
                 Err(code) => Ok(code.into()),
             })
         });
-        let queue = match at_once {
+        let (queue, asked) = match at_once {
             Ok(Ok(response)) => return incoming.answer::<StartReceive>(&response),
             Err(fault) => return incoming.fault(fault),
-            Ok(Err(queue)) => queue,
+            Ok(Err(wait)) => wait,
         };
         let ((reply, handled), node) = (incoming.defer(), self.node.clone());
         let StartReceive { handle, request_id, timeout_ms, .. } = call;
         let timer = tokio::spawn(async move {
             if timeout_ms != u32::MAX {
                 tokio::time::sleep(Duration::from_millis(timeout_ms.into())).await;
-                let this =
-                    |call: &StartReceive| (call.handle, call.request_id) == (handle, request_id);
+                let this = |w: &Waiter| (w.call.handle, w.call.request_id) == (handle, request_id);
                 node.with(|endpoint| endpoint.host.end_waits(queue, Hresult::IO_TIMEOUT, this));
             }
         });
         self.with(|manager| {
-            let waiter = Waiter { call, asked, reply, timer: timer.abort_handle() };
-            manager.remote.waiters.entry(queue).or_default().push_back(waiter);
+            let waiter = Waiter { call, asked, reply, _timer: Timer(timer.abort_handle()) };
+            let waiters = manager.remote.waiters.entry(queue).or_default();
+            // Each connection has a limit on its calls, but calls outlast their connections.
+            if waiters.len() == waiters.capacity() && waiters.len() >= 1024 {
+                waiters.retain(|waiter| !waiter.reply.is_closed());
+            }
+            waiters.push_back(waiter);
             // A message may have come since the first look.
             manager.engine.changed = true;
         });
