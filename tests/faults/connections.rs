@@ -65,7 +65,8 @@ async fn a_sender_comes_through_a_cut_after_any_packet() {
             assert_eq!(numbers(&server, queue(mode)), upto(10), "{mode}, packet {packet}");
             resent += duplicates(&server);
         }
-        assert!(resent > 0, "{mode}");
+        // The next connection brings the OrderAck along, which can spare a transactional resend.
+        assert!(resent > 0 || mode == Mode::Transactional);
     }
 }
 

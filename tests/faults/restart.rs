@@ -53,13 +53,13 @@ async fn resends_are_known_and_their_acknowledgments_are_kept() {
     for mode in [Mode::Recoverable, Mode::Transactional] {
         let (server, client) = start(mock()).await;
         let sender = client.sender(queue(mode)).unwrap();
-        succeed(submit(&sender, 0..3, mode).await).await;
+        succeed(submit(&sender, 0..1, mode).await).await;
         sender.flush().await.unwrap();
-        // The message is stored, and neither that nor its confirmation reaches the sender.
-        server.inject(Fault::CutAfter(Protocol::Binary, 2));
+        // A message is stored, and neither that nor its confirmation reaches the sender.
+        server.inject(Fault::CutAfter(Protocol::Binary, 3));
         server.inject(Fault::Refuse(Protocol::Binary));
-        let pending = submit(&sender, 3..9, mode).await;
-        server.wait_for(queue(mode), 4).await.unwrap();
+        let pending = submit(&sender, 1..9, mode).await;
+        server.wait_for(queue(mode), 2).await.unwrap();
         server.stop().await;
         server.heal().unwrap();
         server.restart().await.unwrap();
