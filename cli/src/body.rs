@@ -14,8 +14,8 @@ pub struct Viewing {
     #[arg(long = "as", value_name = "VIEW", default_value = "json", ignore_case = true)]
     view: View,
     /// The charset of text that declares none, in place of UTF-8
-    #[arg(long, value_name = "NAME", value_parser = |name: &str| Decoder::new().charset(name))]
-    charset: Option<Decoder>,
+    #[arg(long, value_name = "NAME", value_parser = charset)]
+    charset: Option<(String, Decoder)>,
 }
 
 #[derive(ValueEnum, Clone, Copy, Default, PartialEq)]
@@ -27,6 +27,10 @@ enum View {
     Xml,
 }
 
+fn charset(name: &str) -> Result<(String, Decoder), formatters::Error> {
+    Ok((name.to_owned(), Decoder::new().charset(name)?))
+}
+
 /// What could be made of a body.
 #[derive(Serialize, Default)]
 pub struct Shown {
@@ -36,11 +40,18 @@ pub struct Shown {
     pub body: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_error: Option<String>,
+    /// What `--charset` said, without which `body` could not be checked against its bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charset: Option<String>,
 }
 
 impl Viewing {
+    pub fn with_charset(name: Option<&str>) -> Result<Self, formatters::Error> {
+        Ok(Self { charset: name.map(charset).transpose()?, view: View::Json })
+    }
+
     pub fn decoder(&self) -> Decoder {
-        self.charset.clone().unwrap_or_default()
+        self.charset.as_ref().map(|(_, decoder)| decoder.clone()).unwrap_or_default()
     }
 
     pub fn as_xml(&self) -> bool {
@@ -48,7 +59,8 @@ impl Viewing {
     }
 
     pub fn show(&self, body: &Body) -> Shown {
-        let (decoder, mut shown) = (self.decoder(), Shown::default());
+        let charset = self.charset.as_ref().map(|(name, _)| name.clone());
+        let (decoder, mut shown) = (self.decoder(), Shown { charset, ..Shown::default() });
         let value = decoder.inspect(body).and_then(|decoded| {
             (shown.body_format, shown.root_type) = (Some(decoded.format), decoded.root_type);
             // Asking bytes for their text gives the reason why they are none.

@@ -169,14 +169,8 @@ pub async fn send_as_either_kind(
 }
 
 impl Mover<'_> {
-    /// Those of a group that nobody has taken since the snapshot.
-    async fn peek(&self, group: &[LookupId]) -> Outcome<Vec<ReceivedMessage>> {
-        let peeks = group.iter().map(|id| self.receiver.peek_by(By::LookupId(*id), Duration::ZERO));
-        Ok(try_join_all(peeks).await?.into_iter().flatten().collect())
-    }
-
     async fn rehearse(&mut self, group: &[LookupId]) -> Outcome {
-        for message in self.peek(group).await? {
+        for message in snapshot::peek(self.receiver, group).await? {
             match self.target(&message) {
                 Ok(to) => self.print(&message, None, &to)?,
                 Err(failure) => self.fail(&message, None, failure),
@@ -187,7 +181,7 @@ impl Mover<'_> {
 
     /// Moves within one queue, one at a time, since the server may run pipelined calls in any order.
     async fn shift(&mut self, group: &[LookupId], subqueue: Option<&str>) -> Outcome {
-        for message in self.peek(group).await? {
+        for message in snapshot::peek(self.receiver, group).await? {
             if let Some(id) = message.lookup_id()
                 && self.receiver.move_message(id, subqueue).await?
             {

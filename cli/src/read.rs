@@ -4,7 +4,6 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use clap::ArgGroup;
-use futures_util::future::try_join_all;
 use msmq::{Address, By, Cursor, Delivery, Error, MessageId, ReceivedMessage, Receiver};
 
 use crate::body::Viewing;
@@ -198,8 +197,7 @@ async fn show_snapshot(args: &Args, receiver: &Receiver, out: &mut Output) -> Ou
     let groups = snapshot::take(receiver, args.most(), args.by()).await?;
     let mut progress = Progress::new("read", Some(groups.iter().map(Vec::len).sum()));
     for group in groups {
-        let peeks = group.iter().map(|id| receiver.peek_by(By::LookupId(*id), Duration::ZERO));
-        for message in try_join_all(peeks).await?.iter().flatten() {
+        for message in &snapshot::peek(receiver, &group).await? {
             line::print(message, &args.viewing, out)?;
         }
         out.flush().await?;

@@ -1,6 +1,9 @@
 //! The messages that a queue holds now, so that work on them ends even while more arrive.
 
-use msmq::{By, LookupId, Receiver};
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use msmq::{By, LookupId, ReceivedMessage, Receiver};
 
 use crate::exit::Outcome;
 use crate::terminal::Progress;
@@ -34,4 +37,10 @@ pub async fn take(receiver: &Receiver, most: usize, by: Option<By>) -> Outcome<V
         }
     }
     Ok(groups)
+}
+
+/// Those of a group that nobody has taken since.
+pub async fn peek(receiver: &Receiver, group: &[LookupId]) -> Outcome<Vec<ReceivedMessage>> {
+    let peeks = group.iter().map(|id| receiver.peek_by(By::LookupId(*id), Duration::ZERO));
+    Ok(try_join_all(peeks).await?.into_iter().flatten().collect())
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use msmq::formatters::{self, Format};
+use msmq::formatters::{self, Decoder, Format};
 use msmq::{Address, Body, BodyType, Class, Client, Message, Mode, xml};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{Error as _, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
@@ -21,26 +21,27 @@ use crate::exit::{Failure, Outcome};
 #[serde(default, deny_unknown_fields, expecting = "an object such as {\"body\": \"text\"}")]
 struct Line<'a> {
     label: Option<String>,
-    priority: Option<u8>,
+    priority: Option<Whole<u8>>,
     delivery: Option<String>,
-    class: Option<u16>,
+    class: Option<Whole<u16>>,
     correlation_id: Option<String>,
-    body_type: Option<u32>,
-    body_length: Option<usize>,
+    body_type: Option<Whole<u32>>,
+    body_length: Option<Whole<usize>>,
     body_format: Option<String>,
     root_type: Option<String>,
+    charset: Option<String>,
     #[serde(borrow)]
     body: Option<&'a RawValue>,
     #[serde(borrow)]
     body_base64: Option<Borrowed<'a>>,
     encrypted: bool,
     extension_base64: Option<String>,
-    application_tag: Option<u32>,
+    application_tag: Option<Whole<u32>>,
     response_queue: Option<String>,
     journal: Option<bool>,
     dead_letter: Option<bool>,
-    time_to_reach_queue: Option<u64>,
-    time_to_be_received: Option<u64>,
+    time_to_reach_queue: Option<Whole<u64>>,
+    time_to_be_received: Option<Whole<u64>>,
     connector_type: Option<String>,
     // The rest describes the original, and is not a copy's to state.
     id: Option<IgnoredAny>,
@@ -57,6 +58,25 @@ struct Line<'a> {
     unverified_signature_base64: IgnoredAny,
 }
 
+/// A whole number, also as `5.0` or `"5"`, which is what a spreadsheet's export makes of it.
+#[derive(Clone, Copy)]
+struct Whole<T>(T);
+
+impl<'de, T: FromStr> Deserialize<'de> for Whole<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = <&RawValue>::deserialize(deserializer)?.get();
+        let digits = text.trim_matches('"').trim();
+        let number = digits.strip_suffix(".0").unwrap_or(digits).parse().map(Self);
+        number.map_err(|_| {
+            D::Error::custom(format_args!("{text:.40} is not a whole number in range"))
+        })
+    }
+}
+
+fn whole<T>(number: Option<Whole<T>>) -> Option<T> {
+    number.map(|Whole(number)| number)
+}
+
 /// Serde borrows a `Cow` only where it is a field by itself.
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -68,7 +88,10 @@ pub fn parse(text: &str, format: Option<Formatter>, client: &Client) -> Outcome<
         return Err(Failure::usage(r#"a line must be one JSON object, such as {"body": "text"}"#));
     }
     let line: Line<'_> = serde_json::from_str(text).map_err(|error| {
-        Failure::usage(error.to_string().replace(" at line 1 column ", " at column "))
+        let error = error.to_string().replace(" at line 1 column ", " at column ");
+        Failure::usage(
+            error.replace("trailing characters", "more follows the object, with no line feed,"),
+        )
     })?;
     let mut message = Message::new(line.body(format)?);
     message.label = line.label.unwrap_or_default();
@@ -76,18 +99,18 @@ pub fn parse(text: &str, format: Option<Formatter>, client: &Client) -> Outcome<
         // As in any copy: a NUL can be received, but not sent.
         message.label.retain(|c| c != '\0');
     }
-    message.priority = line.priority.unwrap_or(message.priority);
+    message.priority = whole(line.priority).unwrap_or(message.priority);
     if let Some(name) = &line.delivery {
         let modes = [Mode::Express, Mode::Recoverable, Mode::Transactional];
         let mode = modes.into_iter().find(|mode| mode.to_string().eq_ignore_ascii_case(name));
         message.mode =
             mode.ok_or_else(|| wrong("delivery", "use express, recoverable or transactional"))?;
     }
-    message.class = line.class.map_or(Class::NORMAL, Class);
+    message.class = whole(line.class).map_or(Class::NORMAL, Class);
     message.correlation_id = parsed("correlation_id", &line.correlation_id)?;
     let extension = line.extension_base64.unwrap_or_default();
     message.extension = base64("extension_base64", &extension)?.into();
-    message.application_tag = line.application_tag.unwrap_or_default();
+    message.application_tag = whole(line.application_tag).unwrap_or_default();
     if let Some(queue) = line.response_queue.filter(|queue| !queue.is_empty()) {
         // A received message may hold a direct name that follows no known grammar.
         let as_received = queue.strip_prefix("DIRECT=").filter(|_| line.id.is_some());
@@ -97,25 +120,30 @@ pub fn parse(text: &str, format: Option<Formatter>, client: &Client) -> Outcome<
     }
     message.journal = line.journal.unwrap_or_default();
     message.dead_letter = line.dead_letter.unwrap_or_default();
-    message.time_to_reach_queue = line.time_to_reach_queue.map(Duration::from_secs);
-    message.time_to_be_received = line.time_to_be_received.map(Duration::from_secs);
+    message.time_to_reach_queue = whole(line.time_to_reach_queue).map(Duration::from_secs);
+    message.time_to_be_received = whole(line.time_to_be_received).map(Duration::from_secs);
     message.connector_type = parsed("connector_type", &line.connector_type)?;
     Ok(message)
 }
 
 impl Line<'_> {
     fn body(&self, format: Option<Formatter>) -> Outcome<Body> {
-        let body_type = BodyType(self.body_type.unwrap_or_default());
+        let body_type = BodyType(whole(self.body_type).unwrap_or_default());
         match (&self.body_base64, self.body) {
             _ if self.encrypted => Err(Failure::usage("an encrypted body cannot be copied")),
             (Some(Borrowed(bytes)), shown) => {
                 let body = Body::new(base64("body_base64", bytes)?, body_type);
-                if shown.is_some_and(|shown| !is_view_of(shown, &body)) {
+                let viewing = Viewing::with_charset(self.charset.as_deref());
+                let viewing = viewing.map_err(|error| wrong("charset", error))?;
+                if shown.is_some_and(|shown| !is_view_of(shown, &body, &viewing.decoder())) {
                     return Err(Failure::usage(
                         "`body` does not match `body_base64`; remove `body_base64` to send the edited `body`, or `body` to send the bytes",
                     ));
                 }
-                convert(body, format)
+                convert(body, format, &viewing)
+            }
+            (None, Some(_)) if self.charset.is_some() => {
+                Err(wrong("charset", "a `body` alone is not written in it; remove it"))
             }
             (None, Some(value)) => {
                 let value = serde_json::from_str(value.get()).map_err(|e| wrong("body", e))?;
@@ -124,7 +152,7 @@ impl Line<'_> {
                     None => self.encode_as_stated(&value),
                 }
             }
-            (None, None) if self.body_length.is_some_and(|length| length > 0) => Err(
+            (None, None) if whole(self.body_length).is_some_and(|length| length > 0) => Err(
                 Failure::usage("the line has a `body_length` but no body; peek without --no-body"),
             ),
             (None, None) => Ok(Body::new(Vec::new(), body_type)),
@@ -133,7 +161,7 @@ impl Line<'_> {
 
     /// Encodes a `body` that stands alone, as the kind of body that the line says it is.
     fn encode_as_stated(&self, value: &Json) -> Outcome<Body> {
-        let body_type = self.body_type.map(BodyType);
+        let body_type = whole(self.body_type).map(BodyType);
         let formatter = match (parsed::<Format>("body_format", &self.body_format)?, body_type) {
             (Some(format), _) => Formatter::of(format)
                 .ok_or_else(|| wrong("body_format", format_args!("{format} cannot be written")))?,
@@ -173,9 +201,9 @@ impl Line<'_> {
 }
 
 /// The same value as another formatter writes it. Raw, or its own format, keeps the bytes.
-fn convert(body: Body, format: Option<Formatter>) -> Outcome<Body> {
+fn convert(body: Body, format: Option<Formatter>, viewing: &Viewing) -> Outcome<Body> {
     let Some(format) = format.filter(|format| *format != Formatter::Raw) else { return Ok(body) };
-    let shown = Viewing::default().show(&body);
+    let shown = viewing.show(&body);
     if shown.body_format.and_then(Formatter::of) == Some(format) {
         return Ok(body);
     }
@@ -185,15 +213,15 @@ fn convert(body: Body, format: Option<Formatter>) -> Outcome<Body> {
 }
 
 /// Whether `shown` is what `--as json` or `--as xml` shows of `body`.
-fn is_view_of(shown: &RawValue, body: &Body) -> bool {
-    let json = formatters::inspect(body).ok().and_then(|d| serde_json::to_string(&d.value).ok());
+fn is_view_of(shown: &RawValue, body: &Body, decoder: &Decoder) -> bool {
+    let json = decoder.inspect(body).ok().and_then(|d| serde_json::to_string(&d.value).ok());
     if json.as_deref() == Some(shown.get()) {
         return true;
     }
     // Another program may have written the line again, in its own order and spelling.
     let Ok(shown) = serde_json::from_str::<Json>(shown.get()) else { return false };
     json.and_then(|json| serde_json::from_str(&json).ok()).is_some_and(|json| same(&json, &shown))
-        || shown.as_str().is_some_and(|text| formatters::text(body).is_ok_and(|ours| ours == text))
+        || shown.as_str().is_some_and(|text| decoder.text(body).is_ok_and(|ours| ours == text))
 }
 
 /// Equality, except that `1.0` is `1`.

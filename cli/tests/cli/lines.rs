@@ -124,3 +124,20 @@ async fn a_queue_piped_into_itself_doubles_once() {
     let send = msmq(&server, &["send", "orders", "--jsonl", "-"]).stdin(pipe).start();
     assert_eq!(send.finish().await.ok().len(), 300);
 }
+
+#[tokio::test]
+async fn text_in_another_charset_is_shown_and_copied() {
+    let server = server().await;
+    let line = line_of(&server, b"caf\xe9", &["--charset", "windows-1252"]).await;
+    assert_eq!(line["body"], "café");
+    assert_eq!(sent_body(&server, &line, &[]).await, b"caf\xe9".into());
+}
+
+#[tokio::test]
+async fn numbers_are_read_as_spreadsheets_export_them() {
+    let server = server().await;
+    send(&server, &json!({"priority": "5", "application_tag": 7.0}), &[]).await.ok();
+    let message = server.take("other").unwrap().unwrap();
+    assert_eq!((message.priority(), message.application_tag()), (5, 7));
+    send(&server, &json!({"priority": 2.5}), &[]).await.fails(2, "2.5 is not a whole number");
+}
