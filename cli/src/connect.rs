@@ -1,8 +1,12 @@
 //! Which server to talk to, and as whom.
 
 use std::env;
+use std::sync::Arc;
+use std::time::Duration;
 
 use msmq::{Address, Builder, Client, Error, Event};
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 
 use crate::exit::{Failure, Outcome};
 use crate::terminal;
@@ -58,11 +62,32 @@ pub fn is_url_misplaced() -> bool {
     words.windows(2).any(|w| is_url(&w[1]) && w[0] != "--url" && !w[1].starts_with("--url="))
 }
 
+/// The task that reports events. It goes on if this is dropped.
+pub struct Reporter {
+    finish: Arc<Notify>,
+    task: JoinHandle<()>,
+}
+
+impl Reporter {
+    /// Waits until the events so far are reported, unless nobody reads stderr.
+    pub async fn finish(self) {
+        self.finish.notify_one();
+        let _blocked = tokio::time::timeout(Duration::from_secs(1), self.task).await;
+    }
+}
+
 /// Tells of the client's discards and lost connections on stderr, from now on.
-pub fn report_events(client: &Client) {
-    let mut events = client.events();
-    tokio::spawn(async move {
-        while let Some(event) = events.next().await {
+pub fn report_events(client: &Client) -> Reporter {
+    let (mut events, finish) = (client.events(), Arc::new(Notify::new()));
+    let finishing = Arc::clone(&finish);
+    let task = tokio::spawn(async move {
+        loop {
+            let event = tokio::select! {
+                biased;
+                event = events.next() => event,
+                () = finishing.notified() => None,
+            };
+            let Some(event) = event else { break };
             let text = match event {
                 Event::Discarded { message, reason, peer } => {
                     let to = message.destination().map_or(String::new(), |to| format!(" to {to}"));
@@ -82,4 +107,5 @@ pub fn report_events(client: &Client) {
             let _written = tokio::task::spawn_blocking(|| terminal::note(text)).await;
         }
     });
+    Reporter { finish, task }
 }

@@ -49,7 +49,7 @@ pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
     });
     let stop = Stop::listen()?;
     let client = builder.build()?;
-    connect::report_events(&client);
+    let reporter = connect::report_events(&client);
     let open = |name: &String| match args.transactional {
         true => client.transactional_inbox(name),
         false => client.inbox(name),
@@ -60,10 +60,11 @@ pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
     let outcome = serve(&args, &inboxes, &stop, out).await;
     for unprinted in waiting(&inboxes, usize::MAX).iter().filter(|m| m.mode() == Mode::Express) {
         let id = unprinted.id();
-        terminal::note(format_args!("discarded {id}: it is express, and came too late to print"));
+        terminal::note(format_args!("discarded {id}: it is express, and was not printed"));
     }
     // Only now do senders hear of the last acknowledgments.
     let closed = client.close().await;
+    reporter.finish().await;
     outcome.and(closed.map_err(Into::into))
 }
 

@@ -66,9 +66,9 @@ impl Source {
                 batch.extend(message.map(|message| (Some(number), message)));
                 // Nothing is held back over a read that could block.
                 let is_due = batch.len() == LARGEST_BATCH || !reader.buffer().contains(&b'\n');
-                if (is_due || failed) && send.blocking_send(mem::take(&mut batch)).is_err()
-                    || failed
-                {
+                let is_unwanted =
+                    (is_due || failed) && send.blocking_send(mem::take(&mut batch)).is_err();
+                if failed || is_unwanted {
                     break;
                 }
             }

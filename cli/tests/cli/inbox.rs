@@ -56,3 +56,12 @@ async fn a_blocked_stdout_stalls_no_connection_and_acknowledges_nothing() {
     assert_eq!(running.finish().await.ok().len(), 2);
     sender.close().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_discard_just_before_the_end_is_reported() {
+    let (running, client) = listen(&["orders", "--count", "1"]).await;
+    let sender = client.sender("orders").unwrap().confirm(Confirm::Transferred);
+    let _wrong_kind = sender.submit(Message::new("").transactional()).await.unwrap();
+    sender.send("last").await.unwrap();
+    running.finish().await.fails(0, "it is transactional, and the queue is not");
+}

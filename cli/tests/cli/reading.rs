@@ -133,3 +133,28 @@ async fn a_consumer_killed_at_any_point_loses_nothing() {
     assert_eq!(printed, HashSet::from_iter(all));
     assert!(kills > 5, "{kills}");
 }
+
+#[tokio::test]
+async fn following_outlasts_a_restart() {
+    for command in ["peek", "receive"] {
+        let server = server().await;
+        let mut running = msmq(&server, &[command, "orders", "--follow"]).start();
+        server.wait_for_receivers("orders", 1).await.unwrap();
+        server.restart().await.unwrap();
+        assert!(running.note().await.contains("trying again"));
+        server.put("orders", "after").unwrap();
+        assert_eq!(running.line().await["body"], "after");
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_went_back_while_it_was_printed_is_reported() {
+    let server = server().await;
+    let id = server.put("orders", vec![b'x'; 1 << 20]).unwrap();
+    let running = msmq(&server, &["receive", "orders"]).start();
+    server.wait_for_held("orders", 1).await.unwrap();
+    server.advance(std::time::Duration::from_secs(6 * 60));
+    server.wait_for_held("orders", 0).await.unwrap();
+    running.finish().await.fails(1, &format!("{id} was printed, but"));
+    assert_eq!(server.count("orders").unwrap(), 1);
+}

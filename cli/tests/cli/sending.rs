@@ -4,7 +4,7 @@ use msmq::{Body, Mode, activex, binary, xml};
 use msmq_mock_server::{MockServer, Queue};
 use tokio::io::AsyncWriteExt;
 
-use crate::support::{Run, labels, msmq, server};
+use crate::support::{Run, bare, labels, msmq, server};
 
 const JSONL: [&str; 4] = ["send", "orders", "--jsonl", "-"];
 
@@ -116,4 +116,13 @@ async fn lines_are_read_as_people_save_them() {
         server.purge("orders").unwrap();
     }
     msmq(&server, &JSONL).feed(b"{\"label\":\"caf\xe9\"}").await.fails(2, "save it as UTF-8");
+}
+
+#[tokio::test]
+async fn a_message_that_is_confirmed_and_never_stored_is_a_failure() {
+    let listening = msmq::Client::builder().listen("127.0.0.1:0".parse().unwrap());
+    let unread = listening.inbox("orders").build().unwrap();
+    let url = format!("msmq://{}", unread.local_addr().unwrap());
+    let run = bare(&["send", "orders", "x", "--timeout", "2s", "--url", &url]).run().await;
+    assert_eq!(run.fails(6, "despite its receipt").lines().len(), 1);
 }
