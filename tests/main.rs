@@ -3,6 +3,7 @@
 //! Tests marked `#[ignore = "needs …"]` use outside peers or data, and `.ci/run` runs them.
 
 mod conformance;
+mod directory;
 mod faults;
 mod formatters;
 mod mqqb;

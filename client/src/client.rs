@@ -29,6 +29,8 @@ pub(crate) struct Shared {
     own_ip: Option<IpAddr>,
     pub(crate) timeout: Duration,
     pub(crate) requests: crate::request::Requests,
+    #[cfg(feature = "directory")]
+    pub(crate) locator: Option<crate::directory::Locator>,
 }
 
 #[derive(Debug)]
@@ -113,7 +115,14 @@ impl Client {
             queues.open(name, *transactional)?;
         }
         let config = Config { advertise: own_ip, adopt_sequences: true, ..Config::default() };
+        #[cfg(feature = "directory")]
+        let locator = settings.directory.map(|directory| {
+            let home = home.as_ref().map(|home| (home.server.clone(), home.name.clone()));
+            crate::directory::Locator::new(directory, home)
+        });
         let local = Local {
+            #[cfg(feature = "directory")]
+            locator: locator.clone(),
             allowed: settings.allowed,
             queues,
             outcomes: Outcomes::new(config.guid),
@@ -128,6 +137,8 @@ impl Client {
             own_ip,
             timeout: settings.timeout,
             requests: Default::default(),
+            #[cfg(feature = "directory")]
+            locator,
         };
         if let Some(address) = settings.listen {
             let bound = shared.node.listen(address);
@@ -204,9 +215,18 @@ impl Client {
         self.0.home.as_ref().map(|home| (home.rpc.clone(), &home.name)).ok_or(Error::NoHome)
     }
 
-    /// As [`route`](Self::route), for remote calls. Only the home server gets our credentials.
-    pub(crate) fn rpc_route(&self, queue: &Address) -> Result<(rpc::Server, Address), Error> {
-        let (server, queue) = self.route(queue)?;
+    /// As [`route`](Self::route), asking the directory where that is needed.
+    pub(crate) async fn locate(&self, queue: &Address) -> Result<(Server, Address), Error> {
+        #[cfg(feature = "directory")]
+        if let Some(locator) = self.0.locator.as_ref().filter(|_| is_by_guid(queue)) {
+            return locator.locate(queue.clone()).await;
+        }
+        self.route(queue)
+    }
+
+    /// As [`locate`](Self::locate), for remote calls. Only the home server gets our credentials.
+    pub(crate) async fn rpc_route(&self, queue: &Address) -> Result<(rpc::Server, Address), Error> {
+        let (server, queue) = self.locate(queue).await?;
         let home = self.0.home.as_ref().filter(|home| home.server == server);
         let foreign = || rpc::Server::foreign(server.host.clone(), self.0.timeout);
         Ok((home.map_or_else(foreign, |home| home.rpc.clone()), queue))
@@ -215,6 +235,11 @@ impl Client {
     /// The server to connect to for one queue, and the queue's name as that server knows it.
     pub(crate) fn route(&self, queue: &Address) -> Result<(Server, Address), Error> {
         queue.check_supported()?;
+        #[cfg(feature = "directory")]
+        if self.0.locator.is_some() && is_by_guid(queue) {
+            // A stand-in: the directory is asked each time that a sender dials.
+            return Ok((Server { host: String::new(), port: PORT }, queue.clone()));
+        }
         let home = || self.0.home.as_ref().ok_or_else(|| Error::NoServer(queue.clone()));
         let AddressKind::Direct { computer, queue: path, suffix } = queue.kind() else {
             return Ok((home()?.server.clone(), queue.clone()));
@@ -230,6 +255,22 @@ impl Client {
             Err(no_server) if is(".") => Err(no_server),
             _ => Ok((Server { host, port: PORT }, queue.clone())),
         }
+    }
+}
+
+/// Whether only a directory can tell which computer has the queue.
+pub(crate) fn is_by_guid(queue: &Address) -> bool {
+    use AddressKind::{Machine, Private, Public};
+    matches!(queue.kind(), Public { .. } | Private { .. } | Machine { .. })
+}
+
+/// What to add to an error that may mean that the server has no such queue.
+pub(crate) fn maybe_elsewhere(queue: &Address) -> &'static str {
+    match is_by_guid(queue) {
+        true => {
+            ". Without a directory, such a name is looked for on the home server only: for a queue elsewhere, give the client a directory, or use a direct name"
+        }
+        false => "",
     }
 }
 

@@ -7,9 +7,8 @@ use std::time::Duration;
 use ipnet::IpNet;
 use msmq_proto::Computer;
 use msmq_proto::mqqb::PORT;
-use percent_encoding::percent_decode_str;
-use url::Url;
 
+use crate::server_url::ServerUrl;
 use crate::{Authentication, Client, Error, rpc};
 
 /// The settings of a [`Client`]. It parses from a URL.
@@ -26,6 +25,8 @@ pub struct Builder {
     pub(crate) inbox_budget: usize,
     pub(crate) timeout: Duration,
     pub(crate) rpc: rpc::Settings,
+    #[cfg(feature = "directory")]
+    pub(crate) directory: Option<crate::Directory>,
 }
 
 impl Default for Builder {
@@ -41,6 +42,8 @@ impl Default for Builder {
             inbox_budget: 32 * 1024 * 1024,
             timeout: Duration::from_secs(30),
             rpc: rpc::Settings::default(),
+            #[cfg(feature = "directory")]
+            directory: None,
         }
     }
 }
@@ -148,34 +151,11 @@ impl FromStr for Builder {
 
     /// Errors never quote the URL, which may hold a password.
     fn from_str(text: &str) -> Result<Self, Error> {
-        let wrong = |what: &str| Error::Url(format!("the URL {what}"));
-        let text = text.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\"'".contains(c));
-        let (scheme, rest) = text.split_once("://").unwrap_or(("msmq", text));
-        if !scheme.eq_ignore_ascii_case("msmq") {
-            return Err(wrong("does not start with msmq://"));
-        }
-        if rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(['/', '?', '#'])) {
-            return Err(wrong(
-                "has /, ? or # before an @: write them as %2F, %3F and %23 in a password, and @ as %40 in a parameter",
-            ));
-        }
-        let url =
-            Url::parse(&format!("msmq://{rest}")).map_err(|e| wrong(&format!("is wrong: {e}")))?;
-        if !matches!(url.path(), "" | "/") || url.fragment().is_some() {
-            return Err(wrong("names more than a server: give the queue separately"));
-        }
-        let decoded = |part: &str| {
-            let text = percent_decode_str(part).decode_utf8().map(String::from);
-            text.map_err(|_| wrong("has percent escapes that are not UTF-8"))
-        };
-        let host = url.host_str().filter(|host| !host.is_empty());
-        let builder = Self::default()
-            .server(decoded(host.ok_or_else(|| wrong("has no host"))?)?)
-            .port(url.port().unwrap_or(PORT))
-            .user(decoded(url.username())?.replacen(';', "\\", 1))
-            .password(decoded(url.password().unwrap_or_default())?);
-        url.query_pairs().try_fold(builder, |builder, (key, value)| {
-            builder.parameter(&key.to_ascii_lowercase(), &value)
-        })
+        let url = ServerUrl::parse(text, &["msmq"]).map_err(Error::Url)?;
+        let builder = Self::default().server(url.host).port(url.port.unwrap_or(PORT));
+        let builder = builder.user(url.user).password(url.password);
+        url.parameters
+            .iter()
+            .try_fold(builder, |builder, (key, value)| builder.parameter(key, value))
     }
 }

@@ -31,6 +31,8 @@ pub struct Check {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Step {
+    /// Reading the directory, and finding the queue's server there. Only if the client has one.
+    Directory,
     /// Resolving the server's name.
     Name,
     /// The handshake of the binary protocol, which sending needs.
@@ -57,6 +59,7 @@ pub enum Finding {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Directory => "directory",
             Self::Name => "name",
             Self::BinaryPort => "port",
             Self::EndpointMapper => "endpoint mapper",
@@ -70,8 +73,24 @@ impl fmt::Display for Step {
 impl Client {
     /// Tries each step on the way to `queue`, or to the home server, without touching a message.
     pub async fn diagnose(&self, queue: Option<&Address>) -> Result<Vec<Check>, Error> {
+        #[cfg(feature = "directory")]
+        if let Some(directory) = self.directory() {
+            let check = |finding| vec![Check { step: Step::Directory, finding }];
+            let (finding, others) = tokio::join!(directory.diagnose(), self.diagnose_server(queue));
+            return match others {
+                Ok(others) => Ok([check(finding), others].concat()),
+                // Without the directory's answer, there is no server to try.
+                Err(Error::Directory(error)) => Ok(check(Finding::Failed(error.to_string()))),
+                Err(Error::NoHome) => Ok(check(finding)),
+                Err(error) => Err(error),
+            };
+        }
+        self.diagnose_server(queue).await
+    }
+
+    async fn diagnose_server(&self, queue: Option<&Address>) -> Result<Vec<Check>, Error> {
         let (binary, remote) = match queue {
-            Some(queue) => (self.route(queue)?.0, self.rpc_route(queue)?.0),
+            Some(queue) => (self.locate(queue).await?.0, self.rpc_route(queue).await?.0),
             None => (self.home_server()?, self.home_rpc()?.0),
         };
         let remote = rpc::Server { timeout: remote.timeout.min(STEP_TIMEOUT), ..remote };

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use msmq_proto::mqqb::packet::DecodeError;
 use msmq_proto::{Address, AddressError, BodyError, Hresult};
 
+use crate::client::maybe_elsewhere;
 use crate::{RpcError, SendError, Unsettled};
 
 /// Why a call failed. No variant ever holds a password.
@@ -27,7 +28,7 @@ pub enum Error {
     Address(#[from] AddressError),
     /// The address does not say which computer has the queue.
     #[error(
-        "{0} does not say which server has it; give the client that server's URL, or use a direct name"
+        "{0} does not say which server has it; give the client a directory or that server's URL, or use a direct name"
     )]
     NoServer(Address),
     /// Only the server puts messages in journals, dead-letter queues and subqueues.
@@ -45,11 +46,18 @@ pub enum Error {
     /// A body could not be decoded or encoded.
     #[error(transparent)]
     Format(#[from] msmq_formatters::Error),
+    /// A call on the directory failed.
+    #[cfg(feature = "directory")]
+    #[error(transparent)]
+    Directory(#[from] crate::DirectoryError),
     /// The call is about a server, and the client has none.
     #[error("the client has no server; give it a URL")]
     NoHome,
     /// The server answered with an error code.
-    #[error("{doing} {subject} failed: {code}")]
+    #[error(
+        "{doing} {subject} failed: {code}{}",
+        subject.parse().ok().filter(|_| *code == Hresult::QUEUE_NOT_FOUND).map_or("", |queue| maybe_elsewhere(&queue))
+    )]
     Server {
         /// What was being done.
         doing: &'static str,
@@ -154,6 +162,10 @@ impl Error {
         match self {
             Self::Server { code, .. } | Self::AckLate(Some(code)) => Some(*code),
             Self::Rpc(error) => error.hresult(),
+            #[cfg(feature = "directory")]
+            Self::Directory(crate::DirectoryError::NoSuchQueue(_)) => {
+                Some(Hresult::QUEUE_NOT_FOUND)
+            }
             _ => None,
         }
     }
@@ -170,6 +182,8 @@ impl Error {
         match self {
             Self::Server { code, .. } => PASSING.contains(code),
             Self::Rpc(error) => error.is_transient(),
+            #[cfg(feature = "directory")]
+            Self::Directory(crate::DirectoryError::Unreachable { .. }) => true,
             _ => false,
         }
     }

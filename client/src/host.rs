@@ -27,6 +27,8 @@ pub(crate) struct Local {
     /// Raised when an outgoing queue lets go of messages.
     pub(crate) progress: Signal,
     pub(crate) events: broadcast::Sender<Event>,
+    #[cfg(feature = "directory")]
+    pub(crate) locator: Option<crate::directory::Locator>,
 }
 
 /// Wakes those who wait for a change under the endpoint's lock, and costs nothing while none do.
@@ -106,6 +108,15 @@ impl Host for Local {
 }
 
 impl Program for Local {
+    #[cfg(feature = "directory")]
+    fn locate(&self, destination: &Address) -> Option<msmq_transport::mqqb::Locating> {
+        let locator = self.locator.clone().filter(|_| crate::client::is_by_guid(destination))?;
+        let queue = destination.clone();
+        Some(Box::pin(
+            async move { Ok(locator.locate(queue).await.map_err(std::io::Error::other)?.0) },
+        ))
+    }
+
     fn connection_failed(&mut self, peer: SocketAddr, error: &ConnectionError) {
         let _unheard = self.events.send(Event::ConnectionFailed { peer, error: error.clone() });
     }

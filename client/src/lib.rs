@@ -27,6 +27,8 @@ mod client;
 mod config;
 mod delivery;
 mod diagnosis;
+#[cfg(feature = "directory")]
+mod directory;
 mod error;
 mod events;
 mod host;
@@ -37,6 +39,7 @@ mod receiver;
 mod request;
 mod rpc;
 mod sender;
+mod server_url;
 mod telemetry;
 pub mod triggers;
 
@@ -44,6 +47,10 @@ pub use client::{Client, IntoAddress};
 pub use config::Builder;
 pub use delivery::Delivery;
 pub use diagnosis::{Check, Finding, Step};
+#[cfg(feature = "directory")]
+pub use directory::{
+    Directory, DirectoryBuilder, DirectoryError, PublicQueue, Query, QueueSettings, Relation,
+};
 pub use error::Error;
 pub use events::{Event, Events};
 pub use inbox::Inbox;

@@ -67,7 +67,7 @@ impl Client {
 
     /// One queue's depth and kind. It takes an administrator of its server.
     pub async fn queue_info(&self, queue: impl IntoAddress) -> Result<QueueInfo, Error> {
-        let (server, queue) = self.rpc_route(&self.address(queue)?)?;
+        let (server, queue) = self.rpc_route(&self.address(queue)?).await?;
         Ok(Asker::connect(self, server).await?.info(queue).await?.0)
     }
 

@@ -172,6 +172,10 @@ impl Engine {
         self.queues.get(&queue)
     }
 
+    pub(crate) fn settings_mut(&mut self, queue: QueueId) -> Option<&mut Queue> {
+        self.queues.get_mut(&queue).map(|contents| &mut contents.settings)
+    }
+
     /// A queue's journal and subqueues.
     pub(crate) fn parts(&self, queue: QueueId) -> impl Iterator<Item = QueueId> {
         self.queues.iter().filter(move |(_, part)| part.parent == Some(queue)).map(|(id, _)| *id)

@@ -22,6 +22,7 @@
 
 mod binary;
 mod builder;
+mod directory;
 mod engine;
 mod error;
 mod faults;

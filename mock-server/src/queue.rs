@@ -24,6 +24,7 @@ pub struct Queue {
     pub(crate) senders: Option<Vec<Sid>>,
     /// If it is empty, everyone has every right.
     pub(crate) grants: Vec<(UserName, Right)>,
+    pub(crate) listing: crate::directory::Listing,
 }
 
 impl Queue {

@@ -7,6 +7,7 @@
 
 mod address;
 mod body;
+pub mod directory;
 mod hresult;
 mod message;
 pub mod mqqb;

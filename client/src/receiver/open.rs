@@ -70,7 +70,7 @@ impl IntoFuture for OpenReceiver {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let Self { client, queue, access, share_mode, hold_time, peek_bodies } = self;
-            let (server, queue) = client.rpc_route(&queue?)?;
+            let (server, queue) = client.rpc_route(&queue?).await?;
             let runtime = client.0.node.runtime().clone();
             let target = Target {
                 client: client.clone(),

@@ -76,7 +76,16 @@ impl SendError {
 
 impl fmt::Display for SendError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the message to {} was {}", self.0.destination, self.0.failure)
+        use msmq_proto::mqqb::{ConnectionError::Refused, NotSent, Unconfirmed};
+        let hint = match self.0.failure {
+            SendFailure::NotSent(NotSent::Unreachable(Some(Refused)))
+            | SendFailure::Rejected(msmq_proto::Class::NACK_BAD_DST_Q)
+            | SendFailure::Unconfirmed(Unconfirmed::NoAcknowledgment(_)) => {
+                crate::client::maybe_elsewhere(&self.0.destination)
+            }
+            _ => "",
+        };
+        write!(f, "the message to {} was {}{hint}", self.0.destination, self.0.failure)
     }
 }
 

@@ -28,6 +28,9 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// For connections to write their last acknowledgments.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The search for a destination's server.
+pub type Locating = std::pin::Pin<Box<dyn Future<Output = io::Result<Server>> + Send>>;
+
 /// A [`Host`] that a [`Node`] can run.
 pub trait Program: Host + Sized + Send + 'static {
     /// Runs after every use of the endpoint, for work that the host's own methods cannot do.
@@ -36,6 +39,11 @@ pub trait Program: Host + Sized + Send + 'static {
     /// What to read and write a new connection through, whichever side opened it.
     fn socket(&mut self, stream: TcpStream) -> impl Socket + use<Self> {
         stream
+    }
+
+    /// Finds the server to dial for `destination`, if it is not the one that its lane names.
+    fn locate(&self, _destination: &msmq_proto::Address) -> Option<Locating> {
+        None
     }
 
     /// Notes that a connection with `peer` ended in an error.
@@ -210,7 +218,16 @@ impl<P: Program> Node<P> {
         }
     }
 
-    async fn dial(self, lane: LaneId, server: Server) {
+    async fn dial(self, lane: LaneId, mut server: Server) {
+        if let Some(locating) = self.with(|e| e.host.locate(e.destination(lane))) {
+            server = match locating.await {
+                Ok(found) => found,
+                Err(error) => {
+                    return self
+                        .with(|e| e.handle_dial_failed(lane, error.into(), self.0.clock.now()));
+                }
+            };
+        }
         let (connected, now) = (connect(&server).await, self.0.clock.now());
         match connected {
             Ok((peer, local, stream)) => {

@@ -145,6 +145,11 @@ impl<H: Host> Endpoint<H> {
         self.lanes[lane.0].outgoing.oldest().is_some_and(|oldest| oldest <= last)
     }
 
+    /// Where the lane's messages go.
+    pub fn destination(&self, lane: LaneId) -> &Address {
+        &self.lanes[lane.0].outgoing.destination
+    }
+
     /// The state of the lane.
     pub fn backlog(&self, lane: LaneId) -> Backlog {
         self.lanes[lane.0].outgoing.backlog()
