@@ -23,6 +23,9 @@ pub struct Connect {
             MSMQ_PASSWORD gives the password if the URL has none"
     )]
     url: Option<String>,
+    #[cfg(feature = "directory")]
+    #[command(flatten)]
+    ldap: crate::directory::Ldap,
 }
 
 impl Connect {
@@ -32,9 +35,10 @@ impl Connect {
 
     pub fn builder(&self) -> Outcome<Builder> {
         let builder = self.url().map_or_else(|| Ok(Builder::default()), str::parse)?;
-        match env::var("MSMQ_PASSWORD") {
-            Ok(password) if !builder.has_password() => Ok(builder.password(password)),
-            Err(env::VarError::NotUnicode(_)) => Err(Failure::usage("MSMQ_PASSWORD is not UTF-8")),
+        #[cfg(feature = "directory")]
+        let builder = self.ldap.directory()?.into_iter().fold(builder, Builder::directory);
+        match secret("MSMQ_PASSWORD")? {
+            Some(password) if !builder.has_password() => Ok(builder.password(password)),
             _ => Ok(builder),
         }
     }
@@ -55,11 +59,22 @@ impl Connect {
     }
 }
 
-/// Whether a URL with credentials stands anywhere but after `--url`.
+/// The password in an environment variable.
+pub fn secret(variable: &str) -> Outcome<Option<String>> {
+    let text = env::var_os(variable).map(|value| value.into_string()).transpose();
+    text.map_err(|_| Failure::usage(format_args!("{variable} is not UTF-8")))
+}
+
+/// Whether a URL with credentials stands anywhere but after its flag.
 pub fn is_url_misplaced() -> bool {
     let words: Vec<_> = env::args_os().map(|word| word.to_string_lossy().to_lowercase()).collect();
-    let is_url = |word: &str| word.contains('@') && word.replace(".msmq:", "").contains("msmq://");
-    words.windows(2).any(|w| is_url(&w[1]) && w[0] != "--url" && !w[1].starts_with("--url="))
+    let flags = [("msmq://", "--url"), ("ldap://", "--ldap-url"), ("ldaps://", "--ldap-url")];
+    flags.into_iter().any(|(scheme, flag)| {
+        let is_url = |word: &str| word.contains('@') && word.replace(".msmq:", "").contains(scheme);
+        words
+            .windows(2)
+            .any(|w| is_url(&w[1]) && w[0] != flag && !w[1].starts_with(&format!("{flag}=")))
+    })
 }
 
 /// The task that reports events. It goes on if this is dropped.

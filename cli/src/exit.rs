@@ -54,7 +54,9 @@ impl Failure {
             Code::ClosedPipe => {}
             // The message would quote the URL, password and all.
             Code::Usage if connect::is_url_misplaced() => {
-                terminal::note("error: give the server's URL with --url, or in MSMQ_URL");
+                terminal::note(
+                    "error: give the server's URL with --url, or in MSMQ_URL, and the directory's with --ldap-url",
+                );
             }
             Code::NoMessage | Code::Interrupted => terminal::note(self.message),
             _ => terminal::note(format_args!("error: {}", self.message)),
@@ -88,9 +90,11 @@ impl From<Error> for Failure {
             Error::Unsettled(unsettled) => unsettled.into(),
             Error::NoHome => Self::usage("no server is named; give --url, or set MSMQ_URL"),
             Error::NoServer(queue) => Self::usage(format_args!(
-                "{queue} does not say which server has it; give --url, or set MSMQ_URL"
+                "{queue} does not say which server has it; give --url, or set MSMQ_URL, or give the directory with --ldap-url"
             )),
             Error::Url(_) | Error::Address(_) | Error::ReadOnly(_) => Self::usage(error),
+            #[cfg(feature = "directory")]
+            Error::Directory(error) if crate::directory::is_usage(&error) => Self::usage(error),
             _ => Self::new(error),
         }
     }

@@ -6,6 +6,8 @@ mod address;
 mod body;
 mod connect;
 mod decode;
+#[cfg(feature = "directory")]
+mod directory;
 mod doctor;
 mod exit;
 mod inbox;
@@ -62,6 +64,10 @@ enum Command {
     Purge(purge::Args),
     /// Try each step on the way to a queue, and say what to change
     Doctor(doctor::Args),
+    /// Find, create and delete public queues
+    #[cfg(feature = "directory")]
+    #[command(subcommand)]
+    Directory(directory::Command),
     /// Decode a message body that is saved in a file
     Decode(decode::Args),
     /// Print a completion script for a shell
@@ -101,6 +107,8 @@ async fn run(Cli { command, connect, json }: Cli) -> Outcome {
         Command::List => list::run(connect, out).await,
         Command::Purge(args) => purge::run(args, connect, out).await,
         Command::Doctor(args) => doctor::run(args, connect, out).await,
+        #[cfg(feature = "directory")]
+        Command::Directory(command) => directory::run(command, connect, out).await,
         Command::Decode(args) => decode::run(args, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();

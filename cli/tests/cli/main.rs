@@ -1,6 +1,8 @@
 //! The real binary, against the mock.
 
 mod basics;
+#[cfg(feature = "directory")]
+mod directory;
 mod inbox;
 mod lines;
 mod moving;

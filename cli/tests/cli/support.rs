@@ -18,6 +18,9 @@ pub async fn server() -> MockServer {
 pub fn bare(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_msmq"));
     command.args(args).env_remove("MSMQ_URL").env_remove("MSMQ_PASSWORD").kill_on_drop(true);
+    for name in ["URL", "USER", "PASSWORD", "CA"] {
+        command.env_remove(format!("MSMQ_LDAP_{name}"));
+    }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
