@@ -6,7 +6,7 @@ use msmq_proto::mqqb::packet::{
     ConnectionParameters, EstablishConnection, Packet, Properties, QueueRef, SecurityHeader,
     SessionHeader, TransactionAck, TransactionHeader, UserMessage, frame_size,
 };
-use msmq_proto::{Acks, BodyType, Class, MessageId, ReceivedMessage};
+use msmq_proto::{Acks, Address, BodyType, Class, Message, MessageId, ReceivedMessage};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -269,5 +269,15 @@ proptest! {
         prop_assert!(decode(&garbage).is_none() && split(&garbage, &[7]).1);
         let bytes = encode(&packet);
         prop_assert_eq!(decode(&bytes[..cut.index(bytes.len())]), None);
+    }
+}
+
+#[test]
+fn a_local_copy_keeps_its_properties_under_every_kind_of_name() {
+    let (guid, message) = (Uuid::from_u128(7), Message::new("body").label("kept"));
+    let id = MessageId { source: guid, number: 1 };
+    for to in [Address::private(guid, 3), Address::public(guid), "q@host".parse().unwrap()] {
+        let copy = ReceivedMessage::sent_locally(&message, &to, id, 0).unwrap();
+        assert_eq!((copy.label(), copy.destination()), ("kept".to_owned(), Some(to)));
     }
 }

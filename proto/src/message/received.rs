@@ -102,8 +102,9 @@ impl ReceivedMessage {
     ) -> Result<Self, InvalidMessage> {
         let mut label = Vec::new();
         utf16::append(&message.label, &mut label);
-        message.check(QueueRef::of(to), None)?;
-        let mut headers = message.to_packet(&label, QueueRef::of(to), None);
+        let mut headers = message.to_packet(&label, QueueRef::None, None);
+        headers.send_to(QueueRef::of(to), Uuid::nil());
+        message.check(headers.destination, None)?;
         (headers.source, headers.number, headers.sent_time) = (id.source, id.number, now);
         headers.transaction = headers.transaction.map(|_| TransactionHeader::alone(id.number));
         Ok(Self::from_headers(&headers, now))
