@@ -258,7 +258,7 @@ impl<'a> Properties<'a> {
         if label_length > 0xFA {
             return invalid("LabelLength", label_length, "at most 250");
         }
-        let label = r.text("Label (LabelLength)", 2 * usize::from(label_length))?;
+        let label = r.text("Label (LabelLength)", 2 * usize::from(label_length), 2 * 0xFA)?;
         let extension = r.bytes("ExtensionData (ExtensionSize)", extension_size as usize)?;
         let body_offset = r.offset();
         let (size, slack) =

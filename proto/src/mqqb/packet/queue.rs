@@ -69,7 +69,7 @@ impl<'a> QueueRef<'a> {
                 if size % 2 != 0 {
                     return invalid(field, size, "an even count of bytes");
                 }
-                let name = r.text(field, size.into())?;
+                let name = r.text(field, size.into(), 0xFFFE)?;
                 r.align();
                 Self::Direct(name)
             }

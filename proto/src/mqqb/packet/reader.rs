@@ -110,11 +110,17 @@ impl<'a> Reader<'a> {
         self.array(field).map(Uuid::from_bytes_le)
     }
 
-    /// UTF-16 text of `size` bytes, without its terminator.
+    /// UTF-16 text of `size` bytes, without its terminator. One that lacks it is cut, if need be,
+    /// so that it can be written again in the field's `largest` size.
     #[inline(always)]
-    pub(crate) fn text(&mut self, field: &'static str, size: usize) -> Decoded<&'a [u8]> {
+    pub(crate) fn text(
+        &mut self,
+        field: &'static str,
+        size: usize,
+        largest: usize,
+    ) -> Decoded<&'a [u8]> {
         let text = self.bytes(field, size)?;
-        Ok(text.strip_suffix(&[0, 0]).unwrap_or(text))
+        Ok(text.strip_suffix(&[0, 0]).unwrap_or(&text[..size.min(largest - 2)]))
     }
 
     /// Steps over padding, which may hold anything (MS-MQMQ 2.2.19.3).
