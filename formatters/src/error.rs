@@ -102,12 +102,14 @@ fn join(steps: &[String]) -> String {
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 12;
+        // Both the path and the message quote the body.
+        let shown = |text: &str| msmq_proto::shown_up_to(1000, text);
         match self.0.steps.len() {
             0 => {}
-            1..=SHOWN => write!(f, "{}: ", self.path())?,
-            all => write!(f, "{}…: ", join(&self.0.steps[all - SHOWN..]))?,
+            1..=SHOWN => write!(f, "{}: ", shown(&self.path()))?,
+            all => write!(f, "{}…: ", shown(&join(&self.0.steps[all - SHOWN..])))?,
         }
-        f.write_str(&self.0.message)?;
+        f.write_str(&shown(&self.0.message))?;
         self.0.offset.map_or(Ok(()), |offset| write!(f, " (at offset {offset})"))
     }
 }

@@ -12,6 +12,7 @@ mod hresult;
 mod message;
 pub mod mqqb;
 pub mod rpc;
+mod shown;
 mod utf16;
 
 pub use address::{Address, AddressError, AddressKind, Computer, QueuePath, Suffix, SystemQueue};
@@ -21,3 +22,5 @@ pub use message::{
     Acks, BodyError, Class, InvalidMessage, LookupId, Message, MessageId, Mode, ParseIdError,
     ReceivedMessage, Sid, Transaction,
 };
+#[doc(hidden)]
+pub use shown::shown_up_to;

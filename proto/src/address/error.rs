@@ -1,6 +1,7 @@
 //! Why an address was refused.
 
 use super::{Address, AddressKind};
+use crate::shown::shown;
 
 /// An address that is misspelt, or that names something this library cannot reach.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -43,18 +44,4 @@ impl Address {
         };
         Err(AddressError::Unsupported { input: shown(&self.to_string()), what })
     }
-}
-
-/// Makes text safe and short enough to quote in a terminal or a log.
-pub(super) fn shown(text: &str) -> String {
-    const LONGEST: usize = 300;
-    let mut shown = String::new();
-    for (count, c) in text.chars().enumerate() {
-        match c {
-            _ if count == LONGEST => return shown + "…",
-            _ if c.is_control() => shown.extend(c.escape_default()),
-            _ => shown.push(c),
-        }
-    }
-    shown
 }

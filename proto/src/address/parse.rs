@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddrV4};
 use percent_encoding::percent_decode_str;
 use uuid::Uuid;
 
-use super::error::shown;
 use super::{Address, AddressError, AddressKind, Computer, QueuePath, Suffix, SystemQueue};
+use crate::shown::shown;
 
 // MS-MQMQ 2.1.1, in UTF-16 units.
 const LONGEST_COMPUTER: usize = 256;

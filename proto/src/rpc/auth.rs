@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::ndr::{DecodeError, ndr_as};
 use super::{Error, UserName};
+use crate::shown::shown;
 
 /// A security provider's number (MS-RPCE 2.2.1.1.7).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,10 +88,10 @@ pub enum AuthError {
     #[error("the peer does not agree to {0}, and weaker authentication is never used")]
     TooWeak(&'static str),
     /// There is no such account.
-    #[error("there is no user {0}; check the name and the domain")]
+    #[error("there is no user {}; check the name and the domain", shown(&.0.to_string()))]
     UnknownUser(UserName),
     /// The client's proof does not fit the account's password.
-    #[error("the password for {0} is wrong")]
+    #[error("the password for {} is wrong", shown(&.0.to_string()))]
     WrongPassword(UserName),
     /// The message integrity code does not fit the tokens exchanged.
     #[error("the log-on was altered on its way")]
