@@ -11,4 +11,5 @@ mod pair;
 mod remote;
 mod rpc;
 mod samba;
+mod store;
 mod support;

@@ -4,7 +4,11 @@
 
 mod formatters;
 mod mock_start;
+mod nats;
+mod pull;
 mod push;
+mod queue;
+mod store;
 
 use serde_json::json;
 
@@ -23,11 +27,17 @@ const CASES: &[Case] = &[
     ("push-1k", push::express_1k),
     ("push-1k-acked", push::recoverable_1k),
     ("push-64k", push::express_64k),
+    ("pull-serial", pull::serial),
+    ("pull-latency", pull::latency),
+    ("queue-1k", queue::unsealed),
+    ("queue-1k-sealed", queue::sealed),
     ("binary-1k", formatters::binary_1k),
     ("binary-1m", formatters::binary_1m),
     ("xml-1k", formatters::xml_1k),
     ("xml-1m", formatters::xml_1m),
     ("mock-start", mock_start::run),
+    ("outbox-fsync", store::against_fsync),
+    ("outbox-redb", store::against_redb),
 ];
 
 /// Runs both sides in turn, so that a busy machine slows them alike. Each returns its rate.

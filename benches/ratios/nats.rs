@@ -29,7 +29,8 @@ impl Nats {
         if let Some(store) = &store {
             command.args(["-js", "-sd"]).arg(store.path());
         }
-        let mut nats = Self { address: String::new(), process: command.spawn().unwrap(), _store: store };
+        let mut nats =
+            Self { address: String::new(), process: command.spawn().unwrap(), _store: store };
         for line in BufReader::new(nats.process.stderr.as_mut().unwrap()).lines() {
             let line = line.unwrap();
             if let Some((_, address)) = line.split_once("Listening for client connections on ") {

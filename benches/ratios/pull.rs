@@ -59,7 +59,12 @@ async fn drain_serially(receiver: &Receiver, count: usize) {
     }
 }
 
-fn rate(count: usize, how: Authentication, slow: bool, drain: impl AsyncFn(&Receiver, usize)) -> f64 {
+fn rate(
+    count: usize,
+    how: Authentication,
+    slow: bool,
+    drain: impl AsyncFn(&Receiver, usize),
+) -> f64 {
     runtime().block_on(async {
         let (server, settings) = filled(count, how).await;
         let port = if slow { slow_link(server.rpc_port()) } else { server.rpc_port() };
@@ -97,14 +102,16 @@ fn round_trips(count: usize) -> f64 {
     let read = async |stream: &mut tokio::net::TcpStream, buffer: &mut [u8; 2 * BODY], size| {
         let mut have = 0;
         while have < size {
-            have += Some(stream.read(&mut buffer[have..]).await.unwrap()).filter(|n| *n > 0).unwrap();
+            have +=
+                Some(stream.read(&mut buffer[have..]).await.unwrap()).filter(|n| *n > 0).unwrap();
         }
     };
     let bodies: Vec<_> = (0..count).map(body).collect();
     thread::scope(|scope| {
         scope.spawn(|| {
             runtime().block_on(async {
-                let (mut stream, mut buffer) = (for_tokio(listener.accept().unwrap().0), [0; 2 * BODY]);
+                let (mut stream, mut buffer) =
+                    (for_tokio(listener.accept().unwrap().0), [0; 2 * BODY]);
                 for answer in bodies.iter().flat_map(|body| [&body[..], &[0; SMALL]]) {
                     read(&mut stream, &mut buffer, SMALL).await;
                     stream.write_all(answer).await.unwrap();
@@ -112,7 +119,8 @@ fn round_trips(count: usize) -> f64 {
             })
         });
         runtime().block_on(async {
-            let (mut stream, mut buffer, start) = (for_tokio(client), [0; 2 * BODY], Instant::now());
+            let (mut stream, mut buffer, start) =
+                (for_tokio(client), [0; 2 * BODY], Instant::now());
             for number in 0..count {
                 stream.write_all(&[0; SMALL]).await.unwrap();
                 read(&mut stream, &mut buffer, BODY).await;
@@ -147,7 +155,8 @@ fn delay(mut from: TcpStream, mut to: TcpStream) {
         let mut buffer = vec![0; 256 * 1024];
         while let Ok(size @ 1..) = from.read(&mut buffer)
             && queue.send((Instant::now() + ROUND_TRIP / 2, buffer[..size].to_vec())).is_ok()
-        {}
+        {
+        }
     });
     thread::spawn(move || {
         for (due, bytes) in queued {

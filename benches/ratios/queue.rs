@@ -31,7 +31,10 @@ pub fn sealed() -> Outcome {
 fn case(how: Authentication) -> Outcome {
     let nats = Nats::start(&Nats::find()?, true);
     let bodies: Vec<_> = (0..COUNT).map(body).collect();
-    Ok(compare(|| runtime().block_on(ours(&bodies, how)), || runtime().block_on(theirs(&bodies, &nats))))
+    Ok(compare(
+        || runtime().block_on(ours(&bodies, how)),
+        || runtime().block_on(theirs(&bodies, &nats)),
+    ))
 }
 
 /// Sends every body, and awaits every confirmation.
@@ -74,7 +77,8 @@ async fn theirs(bodies: &[Bytes], nats: &Nats) -> f64 {
         ..Default::default()
     };
     let mut queue = context.create_stream(settings).await.unwrap();
-    let settings = consumer::pull::Config { max_ack_pending: -1, memory_storage: true, ..Default::default() };
+    let settings =
+        consumer::pull::Config { max_ack_pending: -1, memory_storage: true, ..Default::default() };
     let consumer = queue.create_consumer(settings).await.unwrap();
     let messages = consumer.stream().max_messages_per_batch(2000).messages().await.unwrap();
 

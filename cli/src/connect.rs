@@ -115,6 +115,7 @@ pub fn report_events(client: &Client) -> Reporter {
                     format!("lost {queue}, and trying again: {error}")
                 }
                 Event::Reconnected { queue } => format!("opened {queue} again"),
+                Event::StoreFailed(error) => format!("{error}; trying again"),
                 Event::Missed(count) => format!("{count} more discards or failed connections"),
                 _ => continue,
             };

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
+use msmq::store::StoreError;
 use msmq::{Error, SendError, SendFailure, Unsettled};
 
 use crate::{connect, terminal};
@@ -88,6 +89,9 @@ impl From<Error> for Failure {
         match error {
             Error::Send(error) => error.into(),
             Error::Unsettled(unsettled) => unsettled.into(),
+            Error::Store(StoreError::Invalid(invalid)) => {
+                Self::with(Code::NotSent, format_args!("not sent: {invalid}"))
+            }
             Error::NoHome => Self::usage("no server is named; give --url, or set MSMQ_URL"),
             Error::NoServer(queue) => Self::usage(format_args!(
                 "{queue} does not say which server has it; give --url, or set MSMQ_URL, or give the directory with --ldap-url"

@@ -2,9 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use futures_util::stream::{self, StreamExt};
-use msmq::{Delivery, Inbox, IpNet, Mode};
+use msmq::{Builder, Delivery, Inbox, IpNet, Mode};
 
 use crate::body::Viewing;
 use crate::connect::{self, Connect};
@@ -31,6 +32,9 @@ pub struct Args {
     /// Let only this address or network connect; may be repeated
     #[arg(long, value_name = "IP[/BITS]", value_parser = network)]
     allow: Vec<IpNet>,
+    /// Keep messages in this folder until they are printed, so that senders need not
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
     #[command(flatten)]
     viewing: Viewing,
 }
@@ -47,6 +51,7 @@ pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
         true => builder.transactional_inbox(name),
         false => builder.inbox(name),
     });
+    builder = args.store.iter().fold(builder, Builder::store);
     let stop = Stop::listen()?;
     let client = builder.build()?;
     let reporter = connect::report_events(&client);
@@ -58,7 +63,8 @@ pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
     terminal::note(format_args!("listening on {}", client.local_addr().unwrap_or(args.bind)));
 
     let outcome = serve(&args, &inboxes, &stop, out).await;
-    for unprinted in waiting(&inboxes, usize::MAX).iter().filter(|m| m.mode() == Mode::Express) {
+    let unstored = if args.store.is_some() { 0 } else { usize::MAX };
+    for unprinted in waiting(&inboxes, unstored).iter().filter(|m| m.mode() == Mode::Express) {
         let id = unprinted.id();
         terminal::note(format_args!("discarded {id}: it is express, and was not printed"));
     }
@@ -85,9 +91,7 @@ async fn serve(args: &Args, inboxes: &[Inbox], stop: &Stop, out: &mut Output) ->
             break;
         }
         progress.add(batch.len());
-        for delivery in batch {
-            delivery.ack().await?;
-        }
+        Delivery::ack_all(batch).await.into_iter().collect::<Result<(), _>>()?;
         if is_last {
             break;
         }

@@ -10,6 +10,7 @@ mod decode;
 mod directory;
 mod doctor;
 mod exit;
+mod flush;
 mod inbox;
 mod input;
 mod line;
@@ -50,6 +51,8 @@ enum Command {
     Address(address::Args),
     /// Send messages, and print a receipt for each
     Send(send::Args),
+    /// Deliver what a durable outbox still holds
+    Flush(flush::Args),
     /// Be the queue that Windows sends to, and print what arrives
     Inbox(inbox::Args),
     /// Take messages from a queue, each only once it is printed
@@ -100,6 +103,7 @@ async fn run(Cli { command, connect, json }: Cli) -> Outcome {
     let outcome = match command {
         Command::Address(args) => address::run(args, connect, out),
         Command::Send(args) => send::run(args, connect, out).await,
+        Command::Flush(args) => flush::run(args, connect, out).await,
         Command::Inbox(args) => inbox::run(args, connect, out).await,
         Command::Receive(args) => read::receive(args, connect, out).await,
         Command::Peek(args) => read::peek(args, connect, out).await,

@@ -28,6 +28,9 @@ pub(crate) struct Shared {
     listening: Option<SocketAddr>,
     own_ip: Option<IpAddr>,
     pub(crate) timeout: Duration,
+    /// The bytes that outboxes may have waiting for the disk.
+    #[cfg(feature = "store")]
+    pub(crate) offers: Arc<tokio::sync::Semaphore>,
     pub(crate) requests: crate::request::Requests,
     #[cfg(feature = "directory")]
     pub(crate) locator: Option<crate::directory::Locator>,
@@ -127,6 +130,8 @@ impl Client {
             queues,
             outcomes: Outcomes::new(config.guid),
             progress: Signal::default(),
+            #[cfg(feature = "store")]
+            spool: None,
             events: broadcast::Sender::new(Events::CAPACITY),
         };
         let node = Node::start(config, local, runtime);
@@ -136,10 +141,17 @@ impl Client {
             listening: None,
             own_ip,
             timeout: settings.timeout,
+            #[cfg(feature = "store")]
+            offers: Arc::new(tokio::sync::Semaphore::new(crate::store::OFFERED_BYTES)),
             requests: Default::default(),
             #[cfg(feature = "directory")]
             locator,
         };
+        #[cfg(feature = "store")]
+        if let Some(folder) = &settings.store {
+            let home = shared.home.as_ref().map(|home| (home.name.clone(), home.server.clone()));
+            crate::store::start(&shared.node, folder, home, settings.timeout)?;
+        }
         if let Some(address) = settings.listen {
             let bound = shared.node.listen(address);
             shared.listening =
@@ -156,12 +168,19 @@ impl Client {
 
     /// A sender to a queue, or to each queue of a list. It works while the server is down.
     pub fn sender(&self, queue: impl IntoAddress) -> Result<Sender, Error> {
+        Ok(Sender::new(self.clone(), self.send_routes(queue)?))
+    }
+
+    pub(crate) fn send_routes(
+        &self,
+        queue: impl IntoAddress,
+    ) -> Result<Vec<(Server, Address)>, Error> {
         let address = self.address(queue)?;
         let routes = address.elements().iter().map(|queue| match self.route(queue)? {
             (_, queue) if queue.is_read_only() => Err(Error::ReadOnly(queue)),
             route => Ok(route),
         });
-        Ok(Sender::new(self.clone(), routes.collect::<Result<_, _>>()?))
+        routes.collect()
     }
 
     /// Opens a server's queue to receive from, when awaited. A missing queue is an error.
@@ -275,6 +294,11 @@ pub(crate) fn maybe_elsewhere(queue: &Address) -> &'static str {
 }
 
 async fn close(node: Node, timeout: Duration) -> Result<(), Unsettled> {
+    // First, so that senders still hear of what its last commit stores.
+    #[cfg(feature = "store")]
+    if let Some(stopped) = crate::store::stop(&node) {
+        let _ended = stopped.await;
+    }
     let unsettled = sender::settle(&node, None, timeout, true).await;
     node.with(|endpoint| {
         endpoint.host.queues.close();
@@ -286,6 +310,9 @@ async fn close(node: Node, timeout: Duration) -> Result<(), Unsettled> {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        // Not left to the task below, which a runtime that is ending never runs.
+        #[cfg(feature = "store")]
+        drop(crate::store::stop(&self.node));
         let closing = close(self.node.clone(), self.timeout);
         self.node.runtime().spawn(async {
             if let Err(unsettled) = closing.await {

@@ -24,6 +24,8 @@ pub struct Builder {
     pub(crate) inboxes: Vec<(String, bool)>,
     pub(crate) inbox_budget: usize,
     pub(crate) timeout: Duration,
+    #[cfg(feature = "store")]
+    pub(crate) store: Option<std::path::PathBuf>,
     pub(crate) rpc: rpc::Settings,
     #[cfg(feature = "directory")]
     pub(crate) directory: Option<crate::Directory>,
@@ -41,6 +43,8 @@ impl Default for Builder {
             inboxes: Vec::new(),
             inbox_budget: 32 * 1024 * 1024,
             timeout: Duration::from_secs(30),
+            #[cfg(feature = "store")]
+            store: None,
             rpc: rpc::Settings::default(),
             #[cfg(feature = "directory")]
             directory: None,

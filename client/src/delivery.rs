@@ -72,7 +72,7 @@ impl Delivery {
     pub async fn ack(mut self) -> Result<(), Error> {
         telemetry::delivery("msmq_acks_total", &self);
         match self.claim.take() {
-            Some(Claim::Inbox(lent)) => lent.ack(&self.message),
+            Some(Claim::Inbox(lent)) => lent.ack(&self.message).await,
             // Boxed, so that an inbox's acknowledgments do not pay for this future's size.
             Some(Claim::Remote(hold)) => Box::pin(hold.ack()).await,
             None => Ok(()),

@@ -86,6 +86,10 @@ pub enum Error {
         "an inbox has no subqueues; move the message to another queue instead, as a listener does with Then::ErrorQueue"
     )]
     NoSubqueues,
+    /// The store could not do what was asked.
+    #[cfg(feature = "store")]
+    #[error(transparent)]
+    Store(#[from] crate::store::StoreError),
     /// The listening address could not be bound.
     #[error(
         "could not listen on {address}: {source}; choose an address of this computer, and a port that is free"

@@ -98,6 +98,9 @@ pub enum Event {
         /// The message, for whoever wants to keep it.
         message: ReceivedMessage,
     },
+    /// The store could not write or read, and tries again every second. It has lost nothing.
+    #[cfg(feature = "store")]
+    StoreFailed(crate::store::StoreError),
     /// This many events were skipped, as they were not read in time.
     Missed(u64),
 }

@@ -29,6 +29,8 @@ pub(crate) struct Local {
     pub(crate) events: broadcast::Sender<Event>,
     #[cfg(feature = "directory")]
     pub(crate) locator: Option<crate::directory::Locator>,
+    #[cfg(feature = "store")]
+    pub(crate) spool: Option<Box<crate::store::Spool>>,
 }
 
 /// Wakes those who wait for a change under the endpoint's lock, and costs nothing while none do.
@@ -80,11 +82,27 @@ impl Host for Local {
 
     #[inline]
     fn pressure(&self, queue: usize) -> Pressure {
+        #[cfg(feature = "store")]
+        if let Some(spool) = &self.spool {
+            // The disk takes the backlog, so only what it has yet to take holds senders back.
+            return self.queues.level(if spool.is_stopping() {
+                usize::MAX
+            } else {
+                spool.unwritten()
+            });
+        }
         self.queues.pressure(queue)
     }
 
     #[inline]
     fn admit(&mut self, queue: usize, message: ReceivedMessage, origin: &Origin) -> Admitted {
+        #[cfg(feature = "store")]
+        if let Some((spool, path)) =
+            self.spool.as_mut().and_then(|s| Some((s, self.queues.path(queue)?)))
+        {
+            spool.arrive(path, message, origin.peer);
+            return Admitted::Unconfirmed;
+        }
         self.queues.admit(queue, message, origin.peer)
     }
 
@@ -98,12 +116,31 @@ impl Host for Local {
 
     #[inline]
     fn outcome(&mut self, _lane: LaneId, outcome: Outcome) {
+        #[cfg(feature = "store")]
+        if let Some(spool) = self.spool.as_mut().filter(|spool| spool.owns(_lane)) {
+            return outcome
+                .failed
+                .into_iter()
+                .for_each(|f| spool.failed(outcome.ticket, f.failure));
+        }
         self.outcomes.record(outcome);
     }
 
     #[inline]
     fn released(&mut self, _lane: LaneId) {
+        #[cfg(feature = "store")]
+        self.spool.iter().filter(|spool| spool.owns(_lane)).for_each(|spool| spool.wake());
         self.progress.raise();
+    }
+
+    #[cfg(feature = "store")]
+    fn keep_ack(&mut self, id: msmq_proto::MessageId) {
+        self.spool.iter_mut().for_each(|spool| spool.keep_ack(id));
+    }
+
+    #[cfg(feature = "store")]
+    fn owes_confirmation(&mut self, id: msmq_proto::MessageId) -> bool {
+        self.spool.as_mut().is_some_and(|spool| spool.owes_confirmation(id))
     }
 }
 

@@ -40,6 +40,8 @@ mod request;
 mod rpc;
 mod sender;
 mod server_url;
+#[cfg(feature = "store")]
+pub mod store;
 mod telemetry;
 pub mod triggers;
 

@@ -114,7 +114,7 @@ async fn inboxes_come_and_go_and_nothing_is_dropped_silently() {
     assert!(matches!(client.transactional_inbox("LATER"), Err(Error::InboxKind(_))));
     sender.send("0").await.unwrap();
     let mut stream = inbox.clone();
-    assert_eq!(numbers(&inbox.delete()), [0]);
+    assert_eq!(numbers(&inbox.delete().unwrap()), [0]);
     assert!(stream.next().await.is_none());
     is_refused().await;
     sender.flush().await.unwrap();

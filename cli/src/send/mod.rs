@@ -1,6 +1,7 @@
 //! `msmq send`
 
 mod source;
+mod way;
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, ValueEnum};
 use futures_util::FutureExt;
-use msmq::{Address, Confirm, Message, MessageId, Mode, Pending, Sender};
+use msmq::{Address, Builder, Confirm, Message, MessageId, Mode};
 use serde::Serialize;
 use tokio::sync::{mpsc, watch};
 
@@ -21,6 +22,7 @@ use crate::output::Output;
 use crate::stop::Stop;
 use crate::terminal::{self, Progress};
 use source::Source;
+use way::{Pending, Way};
 
 /// How many messages may be on their way, ahead of the receipts.
 const IN_FLIGHT: usize = 1024;
@@ -51,6 +53,9 @@ pub struct Args {
     /// How long each message may take
     #[arg(long, value_name = "D", default_value = "30s", value_parser = input::duration)]
     timeout: Duration,
+    /// Keep messages in this folder until they are delivered. Success then means "on disk"
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
 }
 
 /// The flags that override what a line says.
@@ -97,6 +102,8 @@ enum Confirmation {
     Queued,
     /// The server has taken it over, and may have dropped it without a word
     Transferred,
+    #[value(skip)]
+    Stored,
 }
 
 #[derive(Serialize)]
@@ -119,13 +126,20 @@ enum Health {
 }
 
 pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
-    let client = connect.builder()?.timeout(args.timeout).build()?;
+    let client =
+        args.store.iter().fold(connect.builder()?.timeout(args.timeout), Builder::store).build()?;
     let queue = connect.address(&client, &args.queue)?;
     let (confirm, health) = match args.confirm {
         Confirmation::Queued => (Confirm::Queued, Health::Unknown),
-        Confirmation::Transferred => (Confirm::Transferred, Health::Good),
+        _ => (Confirm::Transferred, Health::Good),
     };
-    let sender = client.sender(&queue)?.confirm(confirm);
+    let (way, confirmed) = match args.store {
+        Some(_) => (
+            Way::Stored(client.outbox(&queue)?.confirm(confirm), client.store()?),
+            Confirmation::Stored,
+        ),
+        None => (Way::Direct(client.sender(&queue)?.confirm(confirm)), args.confirm),
+    };
     let source = match (&args.file, &args.jsonl) {
         (Some(path), _) => Source::file(path, args.format.unwrap_or(Formatter::Raw))?,
         (_, Some(path)) => Source::lines(path, args.format, client.clone())?,
@@ -137,7 +151,7 @@ pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
 
     let ((submitted, in_flight), (health, mut news)) =
         (mpsc::channel(IN_FLIGHT), watch::channel(health));
-    let submitting = stop.or(submit(source, &args.properties, &sender, submitted, news.clone()));
+    let submitting = stop.or(submit(source, &args.properties, &way, submitted, news.clone()));
     let submitting = async {
         tokio::select! {
             biased;
@@ -146,12 +160,12 @@ pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
         }
     };
     let mut tally = Tally::default();
-    let reporting = report(in_flight, &queue, args.confirm, &health, &mut tally, out);
+    let reporting = report(in_flight, &queue, confirmed, &health, &mut tally, out);
     let (finished, printed) = tokio::join!(submitting, reporting);
 
     // A message in its queue may not be on the server's disk yet. Failed ones are not worth a wait.
     let wait = if tally.sent == 0 { Duration::ZERO } else { args.timeout };
-    let mut unsettled = sender.timeout(wait).close().await.err().unwrap_or_default();
+    let mut unsettled = way.finish(wait, &stop).await;
     unsettled.failed.retain(|error| error.id().is_none_or(|id| !tally.failed_ids.contains(&id)));
     let closed = client.close().await;
     for error in unsettled.failed {
@@ -171,14 +185,14 @@ pub async fn run(args: Args, connect: &Connect, out: &mut Output) -> Outcome {
 async fn submit(
     mut source: Source,
     properties: &Properties,
-    sender: &Sender,
+    way: &Way,
     submitted: mpsc::Sender<Submitted>,
     mut health: watch::Receiver<Health>,
 ) {
     while let Some((line, message)) = source.next().await {
         let Ok(slot) = submitted.reserve().await else { return };
         let pending = match message {
-            Ok(message) => sender.submit(properties.apply(message)).await.map_err(Failure::from),
+            Ok(message) => way.submit(properties.apply(message)).await,
             Err(failure) => Err(failure),
         };
         let failed = pending.is_err();
@@ -204,8 +218,8 @@ async fn report(
     loop {
         let mut next = pin!(async {
             let (line, pending) = in_flight.recv().await?;
-            let id = pending.as_ref().ok().map(Pending::id);
-            Some((line, id, async { Outcome::Ok(pending?.await?) }.await))
+            let id = pending.as_ref().ok().and_then(Pending::id);
+            Some((line, id, async { pending?.outcome().await }.await))
         });
         let next = match next.as_mut().now_or_never() {
             Some(next) => next,

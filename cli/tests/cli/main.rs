@@ -8,4 +8,5 @@ mod lines;
 mod moving;
 mod reading;
 mod sending;
+mod store;
 mod support;

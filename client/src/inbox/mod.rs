@@ -17,9 +17,10 @@ use tokio::task::coop;
 use crate::delivery::Claim;
 use crate::host::Endpoint;
 use crate::{Client, Delivery, Error};
-use queues::Item;
 
-pub(crate) use queues::Queues;
+#[cfg(feature = "store")]
+pub(crate) use queues::cost;
+pub(crate) use queues::{Item, Queues};
 
 /// A local queue that any MSMQ sender can address as `DIRECT=TCP:our-ip\private$\name`.
 ///
@@ -95,17 +96,35 @@ impl Inbox {
 
     /// Deletes the queue, and hands over the messages that were waiting in it. Their senders
     /// forget them, and are told that the queue was deleted if they asked to be.
-    pub fn delete(self) -> Vec<ReceivedMessage> {
+    ///
+    /// An inbox in a store has to be emptied first.
+    pub fn delete(self) -> Result<Vec<ReceivedMessage>, Error> {
         self.shared.client.0.node.with(|endpoint| {
+            #[cfg(feature = "store")]
+            if let Some((spool, path)) =
+                endpoint.host.spool.as_ref().zip(endpoint.host.queues.path(self.shared.queue))
+            {
+                if spool.has_spilled(&path) || !endpoint.host.queues.is_empty(&path) {
+                    return Err(
+                        crate::store::StoreError::NotEmpty(self.shared.path.to_string()).into()
+                    );
+                }
+                spool.wake();
+            }
             let Some(mut queue) = endpoint.host.queues.delete(self.shared.queue) else {
-                return vec![];
+                return Ok(vec![]);
             };
             queue.arrived.raise();
             endpoint.relieve();
             for item in &queue.ready {
-                self.shared.finish(endpoint, &item.message, item.peer, Class::NACK_Q_DELETED);
+                self.shared.finish(
+                    endpoint,
+                    &item.message,
+                    (item.place, item.peer),
+                    Class::NACK_Q_DELETED,
+                );
             }
-            queue.ready.into_iter().map(|item| item.message).collect()
+            Ok(queue.ready.into_iter().map(|item| item.message).collect())
         })
     }
 
@@ -128,7 +147,12 @@ impl Inbox {
                 if item.message.expires().is_none_or(|last| node.clock().now().unix <= last) {
                     return Ok(Some(item));
                 }
-                inbox.finish(endpoint, &item.message, item.peer, Class::NACK_RECEIVE_TIMEOUT);
+                inbox.finish(
+                    endpoint,
+                    &item.message,
+                    (item.place, item.peer),
+                    Class::NACK_RECEIVE_TIMEOUT,
+                );
                 endpoint.host.report_discard(item.message, Discard::Expired, item.peer);
             }
         })?;
@@ -141,7 +165,22 @@ impl Inbox {
 impl Shared {
     /// Lets a message go for good, and tells its sender why if it asked.
     #[inline]
-    fn finish(&self, endpoint: &mut Endpoint, message: &ReceivedMessage, peer: IpAddr, why: Class) {
+    fn finish(
+        &self,
+        endpoint: &mut Endpoint,
+        message: &ReceivedMessage,
+        (_place, peer): (u64, IpAddr),
+        why: Class,
+    ) {
+        #[cfg(feature = "store")]
+        if let Some(spool) = &mut endpoint.host.spool {
+            endpoint
+                .host
+                .queues
+                .path(self.queue)
+                .into_iter()
+                .for_each(|path| spool.remove(path, _place));
+        }
         if endpoint.host.queues.refund(self.queue, message) {
             endpoint.relieve();
         }
@@ -160,15 +199,26 @@ impl Lent {
     }
 
     #[inline]
-    pub(crate) fn ack(self, message: &ReceivedMessage) -> Result<(), Error> {
+    pub(crate) async fn ack(self, message: &ReceivedMessage) -> Result<(), Error> {
+        #[cfg(feature = "store")]
+        let mut removed = None;
         self.inbox.client.0.node.with(|endpoint| {
             // The sender can no longer be told, and will deliver it again.
             if endpoint.is_closed() && message.mode() != Mode::Express {
                 return Err(Error::Closed);
             }
-            self.inbox.finish(endpoint, message, self.peer, Class::ACK_RECEIVE);
+            self.inbox.finish(endpoint, message, (self.place, self.peer), Class::ACK_RECEIVE);
+            #[cfg(feature = "store")]
+            if let Some(spool) = &mut endpoint.host.spool {
+                removed = Some(spool.removed());
+            }
             Ok(())
-        })
+        })?;
+        #[cfg(feature = "store")]
+        if let Some(removed) = removed {
+            removed.await?;
+        }
+        Ok(())
     }
 
     pub(crate) fn release(self, message: ReceivedMessage) {
@@ -180,7 +230,7 @@ impl Lent {
                 queue.arrived.raise();
             }
             None => {
-                inbox.finish(endpoint, &message, peer, Class::NACK_Q_DELETED);
+                inbox.finish(endpoint, &message, (place, peer), Class::NACK_Q_DELETED);
                 endpoint.host.report_discard(message, Discard::NoSuchQueue, peer);
             }
         });

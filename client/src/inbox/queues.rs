@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use msmq_proto::mqqb::{Admitted, Discard, Pressure};
@@ -17,7 +18,7 @@ const LEAST_COST: usize = 4096;
 pub(crate) struct Queues {
     /// By a number that is never reused.
     queues: HashMap<usize, Queue>,
-    by_path: HashMap<String, usize>,
+    by_path: HashMap<Arc<str>, usize>,
     created: usize,
     budget: usize,
 }
@@ -34,10 +35,10 @@ pub(super) struct Queue {
 }
 
 #[derive(Debug)]
-pub(super) struct Item {
-    pub(super) message: ReceivedMessage,
-    pub(super) place: u64,
-    pub(super) peer: IpAddr,
+pub(crate) struct Item {
+    pub(crate) message: ReceivedMessage,
+    pub(crate) place: u64,
+    pub(crate) peer: IpAddr,
 }
 
 impl Queues {
@@ -58,7 +59,7 @@ impl Queues {
         else {
             return Err(Error::ReadOnly(address));
         };
-        let id = *self.by_path.entry(folded.to_owned()).or_insert_with(|| {
+        let id = *self.by_path.entry(folded.into()).or_insert_with(|| {
             self.created += 1;
             self.created
         });
@@ -134,7 +135,50 @@ impl Queues {
     }
 }
 
-fn cost(message: &ReceivedMessage) -> usize {
+/// For the store, which names an inbox by its path in lower case.
+#[cfg(feature = "store")]
+impl Queues {
+    pub(crate) fn level(&self, used: usize) -> Pressure {
+        level(used, self.budget)
+    }
+
+    pub(crate) fn path(&self, id: usize) -> Option<Arc<str>> {
+        self.by_path.iter().find(|(_, queue)| **queue == id).map(|(path, _)| Arc::clone(path))
+    }
+
+    /// Every inbox, in order, and whether it is transactional.
+    pub(crate) fn all(&self) -> Vec<(String, bool)> {
+        let mut all: Vec<_> = self
+            .by_path
+            .keys()
+            .filter_map(|path| Some((path.to_string(), self.find(path)?.1)))
+            .collect();
+        all.sort();
+        all
+    }
+
+    /// What is left of an inbox's budget.
+    pub(crate) fn room(&self, path: &str) -> usize {
+        let queue = self.by_path.get(path).and_then(|id| self.queues.get(id));
+        queue.map_or(0, |queue| self.budget.saturating_sub(queue.used))
+    }
+
+    pub(crate) fn is_empty(&self, path: &str) -> bool {
+        self.room(path) == self.budget
+    }
+
+    /// Adds messages from the disk.
+    pub(crate) fn restore(&mut self, path: &str, items: Vec<Item>) {
+        let queue = self.by_path.get(path).and_then(|id| self.queues.get_mut(id));
+        if let Some(queue) = queue.filter(|_| !items.is_empty()) {
+            queue.used += items.iter().map(|item| cost(&item.message)).sum::<usize>();
+            queue.ready.extend(items);
+            queue.arrived.raise();
+        }
+    }
+}
+
+pub(crate) fn cost(message: &ReceivedMessage) -> usize {
     message.size().max(LEAST_COST)
 }
 

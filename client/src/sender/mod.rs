@@ -211,7 +211,7 @@ impl Sender {
     }
 }
 
-async fn comes_by(deadline: Option<Instant>, progress: OwnedNotified) -> bool {
+pub(crate) async fn comes_by(deadline: Option<Instant>, progress: OwnedNotified) -> bool {
     let Some(deadline) = deadline else {
         progress.await;
         return true;

@@ -162,6 +162,12 @@ impl Address {
             )
     }
 
+    /// The canonical format name in lower case, which equal addresses share.
+    #[doc(hidden)]
+    pub fn folded(&self) -> &str {
+        &self.0.folded
+    }
+
     /// What follows the computer in a direct name, in lower case: `private$\orders`.
     #[inline]
     pub fn folded_path(&self) -> Option<&str> {

@@ -110,6 +110,25 @@ impl ReceivedMessage {
         Ok(Self::from_headers(&headers, now))
     }
 
+    /// A message from what [`packet`](Self::packet) gave.
+    #[doc(hidden)]
+    pub fn from_packet(packet: Bytes, arrived: u32) -> Result<Self, DecodeError> {
+        Ok(Self::new(packet.clone(), &UserMessage::decode(&packet)?, arrived))
+    }
+
+    /// The packet that carried it.
+    #[doc(hidden)]
+    pub fn packet(&self) -> &[u8] {
+        &self.packet
+    }
+
+    /// The message that [`sent_locally`](Self::sent_locally) was given.
+    #[doc(hidden)]
+    pub fn to_original(&self) -> Result<Message, BodyError> {
+        let (admin_queue, acks, sender_sid) = (self.admin_queue(), self.acks(), self.sender_sid());
+        Ok(Message { admin_queue, acks, sender_sid, ..self.to_copy()? })
+    }
+
     /// The headers as they were on the wire.
     #[doc(hidden)]
     pub fn headers(&self) -> UserMessage<'_> {

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::packet::UserMessage;
 use super::{Discard, LaneId, SendFailure};
-use crate::{Address, Message, ReceivedMessage};
+use crate::{Address, Message, MessageId, ReceivedMessage};
 
 /// The local queues, and whoever waits for sends.
 pub trait Host {
@@ -35,7 +35,17 @@ pub trait Host {
     /// Tells what became of a submitted message.
     fn outcome(&mut self, lane: LaneId, outcome: Outcome);
 
-    /// Notes that a lane has let go of messages, and so has more room.
+    /// Notes an acknowledgment about a store's message. Its sender keeps it until
+    /// [`Endpoint::settle_ack`](super::Endpoint::settle_ack).
+    fn keep_ack(&mut self, _id: MessageId) {}
+
+    /// Whether this duplicate was admitted before a restart, which may have lost its confirmation.
+    /// Windows stores such an acknowledgment and sends it later; we make it anew.
+    fn owes_confirmation(&mut self, _id: MessageId) -> bool {
+        false
+    }
+
+    /// Notes that a lane has changed: it has let go of messages, lost its connection, or wants a permit.
     fn released(&mut self, _lane: LaneId) {}
 }
 
@@ -86,6 +96,9 @@ pub enum Admitted {
     Stored,
     /// Its sender must keep it until [`Endpoint::settle`](super::Endpoint::settle).
     Unsettled,
+    /// The same, and it is not in its queue until the host confirms it with
+    /// [`Endpoint::acknowledge`](super::Endpoint::acknowledge).
+    Unconfirmed,
     /// The queue would not take it after all.
     Discard(ReceivedMessage, Discard),
 }

@@ -24,7 +24,7 @@ pub use buffers::{Frame, Frames, Output};
 pub use endpoint::{Action, Config, ConnectionId, Endpoint, Flow, LaneId, Server};
 pub use error::{ConnectionError, Discard, NotSent, SendFailure, Unconfirmed};
 pub use host::{Admitted, Failed, Found, Host, Origin, Outcome, Pressure};
-pub use outgoing::{Backlog, Confirm, Submission};
+pub use outgoing::{Backlog, Confirm, Counters, Kept, Numbering, Progress, Submission, ticket_of};
 pub use receipts::AckTiming;
 
 /// The TCP port of the binary protocol, and the only one that Windows dials (MS-MQQB 2.1.1).

@@ -31,6 +31,10 @@ impl Probe {
             || !self.waiting && self.paused_until.is_none_or(|time| due.passed(time, now))
     }
 
+    pub(super) fn is_answered(&self) -> bool {
+        self.answered.is_some()
+    }
+
     #[inline]
     pub(super) fn asked(&mut self, ticket: u64) {
         if self.answered.is_none() {

@@ -58,11 +58,22 @@ enum State {
 impl<H: Host> Endpoint<H> {
     /// The lane to `destination` on `server`, shared by all who ask for the same.
     pub fn open_lane(&mut self, server: Server, destination: &Address) -> LaneId {
-        let same = |lane: &Lane| lane.server == server && lane.outgoing.destination == *destination;
+        self.open_lane_as(self.config.guid, server, destination)
+    }
+
+    pub(super) fn open_lane_as(
+        &mut self,
+        source: Uuid,
+        server: Server,
+        destination: &Address,
+    ) -> LaneId {
+        let same = |Lane { outgoing, server: its, .. }: &Lane| {
+            (outgoing.source, its, &outgoing.destination) == (source, &server, destination)
+        };
         let found = self.lanes.iter().find_map(|(id, lane)| same(lane).then_some(id));
         let id = found.unwrap_or_else(|| {
             self.lanes.insert(Lane {
-                outgoing: Outgoing::new(destination.clone()),
+                outgoing: Outgoing::new(source, destination.clone()),
                 server,
                 state: State::Down { retry_at: self.started },
                 retry: Duration::ZERO,
@@ -79,9 +90,9 @@ impl<H: Host> Endpoint<H> {
         self.forget_if_unused(lane);
     }
 
-    /// Every lane.
+    /// Every lane but those of a store.
     pub fn lanes(&self) -> impl Iterator<Item = LaneId> {
-        self.lanes.iter().map(|(id, _)| LaneId(id))
+        self.lanes.iter().filter(|(_, lane)| !lane.outgoing.is_stored()).map(|(id, _)| LaneId(id))
     }
 
     /// The size of `message` on its way to `destination`, if it can be sent at all.
@@ -126,7 +137,7 @@ impl<H: Host> Endpoint<H> {
 
     /// The ticket of the newest message.
     pub fn last_ticket(&self) -> u64 {
-        self.counters.last_ticket()
+        self.counters.ticket
     }
 
     /// Whether the message's [`Outcome`] is still to come.
@@ -176,7 +187,8 @@ impl<H: Host> Endpoint<H> {
             _ => Uuid::nil(),
         };
         let uptime = (now.instant - self.started).as_millis() as u32;
-        let handshake = Handshake::initiate(self.config.guid, self.config.window, server, uptime);
+        let own = self.lanes[lane.0].outgoing.source;
+        let handshake = Handshake::initiate(own, self.config.window, server, uptime);
         let origin = Origin { peer, local, dialled: true };
         let mut connection =
             Connection::new(handshake, origin, Some(lane), &self.config, now.instant);
@@ -204,6 +216,7 @@ impl<H: Host> Endpoint<H> {
         lane.outgoing.disconnected(error, now);
         lane.state = State::Down { retry_at: now + lane.retry };
         lane.retry = (2 * lane.retry).clamp(FIRST_RETRY, LONGEST_RETRY);
+        self.host.released(id);
         self.serve(id, now);
         self.forget_if_unused(id);
     }
@@ -226,7 +239,7 @@ impl<H: Host> Endpoint<H> {
     }
 
     pub(super) fn check_lanes(&mut self, now: Instant) {
-        for lane in self.lanes().collect::<Vec<_>>() {
+        for lane in self.lanes.iter().map(|(id, _)| LaneId(id)).collect::<Vec<_>>() {
             let checked = self.update_lane(lane, now, |outgoing, mut tell| {
                 let due = outgoing.next_check.has_come(now);
                 if due {
@@ -243,7 +256,7 @@ impl<H: Host> Endpoint<H> {
 
     /// Sees to it that the lane's messages get a connection and a timer.
     #[inline]
-    fn serve(&mut self, id: LaneId, now: Instant) {
+    pub(super) fn serve(&mut self, id: LaneId, now: Instant) {
         let lane = &mut self.lanes[id.0];
         let mut due =
             if lane.outgoing.is_empty() { Due::default() } else { lane.outgoing.next_check };

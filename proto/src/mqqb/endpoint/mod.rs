@@ -1,6 +1,7 @@
 //! A queue manager's side of the binary protocol: one identity, with all its connections and
 //! outgoing queues, and one place that routes what arrives on any of them.
 
+mod durable;
 mod lanes;
 mod receive;
 mod reply;
@@ -251,7 +252,6 @@ impl<H: Host> Endpoint<H> {
             if connection.is_open() && !connection.is_worn() {
                 let before = outgoing.oldest();
                 let mut link = Link {
-                    own: self.config.guid,
                     peer: connection.handshake.peer,
                     confirmations: &connection.confirmations,
                     window: &mut connection.window,
@@ -259,7 +259,7 @@ impl<H: Host> Endpoint<H> {
                     due: &mut connection.due,
                 };
                 outgoing.transmit(&mut link, now, &mut |outcome| self.host.outcome(lane, outcome));
-                if outgoing.oldest() != before {
+                if outgoing.oldest() != before || outgoing.wanted_permit().is_some() {
                     self.host.released(lane);
                 }
             }
@@ -292,15 +292,20 @@ impl<H: Host> Endpoint<H> {
     /// Lets the sender of an [`Unsettled`](super::Admitted::Unsettled) message forget it.
     #[inline]
     pub fn settle(&mut self, message: &ReceivedMessage) {
-        let found = self.unsettled.remove(&message.id());
-        if let Some(id) = found.or_else(|| self.unsettled.remove(&message.headers().transfer_id()))
-        {
-            match self.connections.get_mut(id.0) {
-                Some(connection) => self.wishes.poll(id, connection),
-                // Later messages of its sequence may have come on another connection.
-                None => self.poll_where(|connection| !connection.streams.is_empty()),
-            }
+        if !self.settle_id(message.id()) {
+            self.settle_id(message.headers().transfer_id());
         }
+    }
+
+    #[inline]
+    fn settle_id(&mut self, message: MessageId) -> bool {
+        let Some(id) = self.unsettled.remove(&message) else { return false };
+        match self.connections.get_mut(id.0) {
+            Some(connection) => self.wishes.poll(id, connection),
+            // Later messages of its sequence may have come on another connection.
+            None => self.poll_where(|connection| !connection.streams.is_empty()),
+        }
+        true
     }
 
     /// Looks again at the connections that a queue has been holding back.

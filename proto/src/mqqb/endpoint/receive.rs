@@ -82,7 +82,7 @@ impl<H: Host> Endpoint<H> {
             (Tag::Reply(tag), _) => connection.replies.delivered(tag),
             (Tag::Outgoing(ticket), Some(lane)) => {
                 let tell = &mut |outcome| self.host.outcome(lane, outcome);
-                self.lanes[lane.0].outgoing.session_acked(ticket, tell);
+                self.lanes[lane.0].outgoing.session_acked(ticket, now.instant, tell);
                 released = Some(lane);
             }
             (Tag::Outgoing(_), None) => {}
@@ -99,15 +99,12 @@ impl<H: Host> Endpoint<H> {
     fn handle_user(&mut self, id: ConnectionId, frame: Frame<'_>, now: Time) -> Handled<bool> {
         let packet = &mut UserMessage::default();
         packet.read(frame.bytes)?;
-        let stored =
-            if packet.properties.class != Class::NORMAL && self.handle_ack(id, packet, now)? {
-                Stored::Now
-            } else {
-                let Some(stored) = self.handle_message(id, packet, frame, now)? else {
-                    return Ok(false);
-                };
-                stored
-            };
+        let is_ack = packet.properties.class != Class::NORMAL;
+        let stored = match if is_ack { self.handle_ack(id, packet, now)? } else { None } {
+            None => self.handle_message(id, packet, frame, now)?,
+            handled => handled,
+        };
+        let Some(stored) = stored else { return Ok(false) };
         let connection = &mut self.connections[id.0];
         connection.receipts.count(packet.recoverable.then_some(stored), now.instant);
         connection.last_message = now.instant;
@@ -118,32 +115,29 @@ impl<H: Host> Endpoint<H> {
     }
 
     /// Routes an acknowledgment of one of our sends, whichever connection it came on. One that
-    /// matches nothing is late, or for another process at our address. False for other messages.
+    /// matches nothing is late, or for another process at our address. `None` for other messages.
     fn handle_ack(
         &mut self,
         id: ConnectionId,
         packet: &UserMessage<'_>,
         now: Time,
-    ) -> Handled<bool> {
+    ) -> Handled<Option<Stored>> {
         let (class, now) = (packet.properties.class, now.instant);
-        let ours = |about: MessageId| {
-            (about.source == self.config.guid).then(|| self.counters.ticket_of(about.number))
-        };
-        if packet.destination.ends_with(CONFIRMATIONS) {
-            if let Some(ticket) = ours(MessageId::from_bytes(packet.properties.correlation_id)) {
-                self.offer(id, now, |lane, mut tell| {
-                    lane.admin_acked(ticket, class, now, &mut tell)
-                });
-            }
+        let lane = if packet.destination.ends_with(CONFIRMATIONS) {
+            let about = MessageId::from_bytes(packet.properties.correlation_id);
+            self.offer(id, now, |lane, mut tell| lane.admin_acked(about, class, now, &mut tell))
         } else if let Some(ack) = TransactionAck::decode(packet)? {
-            let ticket = ours(ack.message).unwrap_or(0);
-            self.offer(id, now, |lane, mut tell| {
-                lane.transaction_acked(&ack, ticket, now, &mut tell)
-            });
+            self.offer(id, now, |lane, mut tell| lane.transaction_acked(&ack, now, &mut tell))
         } else {
-            return Ok(false);
+            return Ok(None);
+        };
+        // Each is said only once, so the server has to keep it until the store has written it down.
+        if packet.recoverable && lane.is_some_and(|lane| self.lanes[lane.0].outgoing.is_stored()) {
+            self.unsettled.insert(packet.id(), id);
+            self.host.keep_ack(packet.id());
+            return Ok(Some(Stored::WhenSettled(packet.id())));
         }
-        Ok(true)
+        Ok(Some(Stored::Now))
     }
 
     /// Offers an acknowledgment to each lane, the connection's own first, until one takes it.
@@ -152,13 +146,10 @@ impl<H: Host> Endpoint<H> {
         id: ConnectionId,
         now: std::time::Instant,
         take: impl Fn(&mut Outgoing, &mut dyn FnMut(Outcome)) -> bool,
-    ) {
-        let own = self.connections[id.0].lane;
-        if !own.is_some_and(|lane| self.update_lane(lane, now, &take)) {
-            let _taken = (0..self.lanes.capacity()).any(|lane| {
-                self.lanes.contains(lane) && self.update_lane(LaneId(lane), now, &take)
-            });
-        }
+    ) -> Option<LaneId> {
+        let mut lanes =
+            self.connections[id.0].lane.into_iter().chain((0..self.lanes.capacity()).map(LaneId));
+        lanes.find(|lane| self.lanes.contains(lane.0) && self.update_lane(*lane, now, &take))
     }
 
     /// Puts a message in its queue or discards it (MS-MQQB 3.1.5.8). `None` if it has to wait.
@@ -236,14 +227,20 @@ impl<H: Host> Endpoint<H> {
             Err(why) => Admitted::Discard(message, why),
         };
         let (class, stored) = match admitted {
-            Admitted::Unsettled if packet.recoverable => {
+            Admitted::Unsettled | Admitted::Unconfirmed if packet.recoverable => {
                 self.unsettled.insert(message_id, id);
-                (Some(Class::ACK_REACH_QUEUE), Stored::WhenSettled(message_id))
+                let confirmed = matches!(admitted, Admitted::Unsettled);
+                (confirmed.then_some(Class::ACK_REACH_QUEUE), Stored::WhenSettled(message_id))
             }
+            Admitted::Unconfirmed => (None, Stored::Now),
             Admitted::Stored | Admitted::Unsettled => (Some(Class::ACK_REACH_QUEUE), Stored::Now),
             Admitted::Discard(message, why) => {
                 self.host.discarded(message, why, &origin);
-                (why.class(), self.when_to_report(id, message_id, why))
+                let owed = why == Discard::Duplicate && self.host.owes_confirmation(message_id);
+                (
+                    why.class().or(owed.then_some(Class::ACK_REACH_QUEUE)),
+                    self.when_to_report(id, message_id, why),
+                )
             }
         };
         if let Some(class) = class.filter(|c| c.is_negative() || packet.properties.acks.bits() != 0)

@@ -18,8 +18,10 @@ pub(super) struct Entry {
     pub(super) terms: Submission,
     pub(super) expires: Option<Instant>,
     pub(super) transaction: Option<TransactionHeader>,
-    /// Set when it is first transmitted: from then on, the server may have it.
+    /// SentTime, which is fixed by the first transmission at the latest.
     pub(super) sent_time: Option<u32>,
+    /// Whether the server may have it.
+    pub(super) transmitted: bool,
     /// Whether it has been transmitted on the present connection.
     pub(super) in_flight: bool,
     pub(super) resent: bool,

@@ -4,18 +4,22 @@
 mod entries;
 mod sequence;
 mod settle;
+mod stored;
 mod transmit;
 
 use std::time::{Duration, Instant};
 
+use uuid::Uuid;
+
 use super::packet::{QueueRef, TransactionHeader};
 use super::probe::Probe;
 use super::{ConnectionError, Due};
-use crate::{Address, InvalidMessage, Message, Mode};
+use crate::{Address, InvalidMessage, Message, MessageId, Mode};
 use entries::{Entries, Entry};
 use sequence::Sequence;
 
-pub(super) use sequence::Counters;
+pub use sequence::{Counters, Numbering, ticket_of};
+pub use stored::{Kept, Progress};
 pub(super) use transmit::Link;
 
 /// The queue of ours to which confirmations are addressed.
@@ -66,7 +70,16 @@ pub struct Backlog {
 
 #[derive(Debug)]
 pub(super) struct Outgoing {
+    /// The queue manager that the messages are from.
+    pub(super) source: Uuid,
     pub(super) destination: Address,
+    /// The ticket of the last message that was added.
+    newest: u64,
+    /// For a store's messages: how long a confirmation may take once the server has the message.
+    patience: Option<Duration>,
+    /// No later ticket may be transmitted; and the one that last had to wait for that.
+    permitted: u64,
+    held_back: Option<u64>,
     entries: Entries,
     probe: Probe,
     sequence: Sequence,
@@ -78,9 +91,14 @@ pub(super) struct Outgoing {
 }
 
 impl Outgoing {
-    pub(super) fn new(destination: Address) -> Self {
+    pub(super) fn new(source: Uuid, destination: Address) -> Self {
         Self {
+            source,
             destination,
+            newest: 0,
+            patience: None,
+            permitted: u64::MAX,
+            held_back: None,
             entries: Entries::default(),
             probe: Probe::default(),
             sequence: Sequence::default(),
@@ -110,7 +128,7 @@ impl Outgoing {
     pub(super) fn has_room(&self) -> bool {
         self.entries.len() < MOST_MESSAGES
             && self.entries.bytes() < MOST_BYTES
-            && self.sequence.has_room()
+            && self.sequence.numbers.has_room()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -119,7 +137,7 @@ impl Outgoing {
 
     /// Whether a message that has been transmitted is still held.
     pub(super) fn awaits_answers(&self) -> bool {
-        self.entries.front().is_some_and(|entry| entry.sent_time.is_some())
+        self.entries.front().is_some_and(|entry| entry.transmitted)
     }
 
     pub(super) fn oldest(&self) -> Option<u64> {
@@ -146,6 +164,7 @@ impl Outgoing {
         counters: &mut Counters,
     ) -> u64 {
         let ticket = counters.next_ticket();
+        self.newest = ticket;
         let transaction: Option<TransactionHeader> =
             (message.mode == Mode::Transactional).then(|| self.sequence.next(place, counters));
         let limited = message.time_to_reach_queue.or(message.time_to_be_received).is_some();
@@ -160,6 +179,7 @@ impl Outgoing {
             expires,
             transaction,
             sent_time: None,
+            transmitted: false,
             in_flight: false,
             resent: false,
             transferred: false,
@@ -167,6 +187,12 @@ impl Outgoing {
             watched: true,
         });
         ticket
+    }
+
+    /// The ticket that a message with this id would have here.
+    #[inline]
+    fn ticket_of(&self, id: MessageId) -> Option<u64> {
+        ticket_of(id.number, self.newest).filter(|_| id.source == self.source)
     }
 
     /// Whether the message's outcome is still to come.

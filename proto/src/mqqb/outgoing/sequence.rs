@@ -14,17 +14,20 @@ const LONGEST_RESEND: Duration = Duration::from_secs(300);
 const RESEND_AFTER_GAP: Duration = Duration::from_secs(1);
 
 /// What a queue manager counts across all its destinations.
-#[derive(Debug)]
-pub(in crate::mqqb) struct Counters {
-    ticket: u64,
-    sequence: u64,
-    transaction: u32,
+#[derive(Debug, Clone, Copy)]
+pub struct Counters {
+    /// The last message's ticket. Its low 32 bits are the MessageID.
+    pub ticket: u64,
+    /// The last TxSequenceID.
+    pub sequence: u64,
+    /// The last transaction's id.
+    pub transaction: u32,
 }
 
 impl Counters {
     /// An OrderAck names no sender, only a sequence. So that two processes behind one address
     /// cannot take each other's for their own, the ordinal starts at a number drawn from the GUID.
-    pub(in crate::mqqb) fn new(guid: Uuid, unix: u32) -> Self {
+    pub fn new(guid: Uuid, unix: u32) -> Self {
         let ordinal = guid.as_u128() as u32 >> 2;
         Self { ticket: 0, sequence: u64::from(unix) << 32 | u64::from(ordinal), transaction: 0 }
     }
@@ -35,43 +38,38 @@ impl Counters {
         *counter
     }
 
+    /// The ticket for a new message.
     #[inline]
-    pub(in crate::mqqb) fn next_ticket(&mut self) -> u64 {
+    pub fn next_ticket(&mut self) -> u64 {
         Self::step(&mut self.ticket)
     }
-
-    /// The newest ticket whose MessageID is `number`.
-    pub(in crate::mqqb) fn ticket_of(&self, number: u32) -> u64 {
-        self.ticket.saturating_sub((self.ticket as u32).wrapping_sub(number).into())
-    }
-
-    pub(in crate::mqqb) fn last_ticket(&self) -> u64 {
-        self.ticket
-    }
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Sequence {
-    pub(super) id: u64,
-    last: u32,
+/// The last ticket up to `newest` whose MessageID is `number`.
+pub fn ticket_of(number: u32, newest: u64) -> Option<u64> {
+    newest.checked_sub((newest as u32).wrapping_sub(number).into()).filter(|ticket| *ticket != 0)
+}
+
+/// Numbers one destination's transactional messages.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Numbering {
+    /// The TxSequenceID.
+    pub id: u64,
+    /// The last number given.
+    pub last: u32,
     /// The messages that are numbered and still ours to deliver.
-    held: usize,
-    /// The highest number that was order-acked since the connection opened.
-    pub(super) acked: u32,
-    /// A transaction that has partly been transmitted.
-    pub(super) open_transaction: Option<u32>,
-    resend_at: Option<Instant>,
-    resend_after: Duration,
+    pub held: u64,
 }
 
-impl Sequence {
+impl Numbering {
     /// A sequence must drain before its numbers run out.
-    pub(super) fn has_room(&self) -> bool {
+    pub fn has_room(&self) -> bool {
         self.last < 1 << 31 || self.held == 0
     }
 
-    /// A new sequence starts only when the last is done with, as the server drops older ones.
-    pub(super) fn next(
+    /// Numbers a message, which is or is not the `first` and the `last` of its transaction. A new
+    /// sequence starts only when the last is done with, as the server drops older ones.
+    pub fn next(
         &mut self,
         (first, last): (bool, bool),
         counters: &mut Counters,
@@ -93,6 +91,38 @@ impl Sequence {
             ..TransactionHeader::default()
         }
     }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Sequence {
+    pub(super) numbers: Numbering,
+    /// The highest number that was order-acked since the connection opened.
+    pub(super) acked: u32,
+    /// A transaction that has partly been transmitted.
+    pub(super) open_transaction: Option<u32>,
+    resend_at: Option<Instant>,
+    resend_after: Duration,
+}
+
+impl Sequence {
+    pub(super) fn next(
+        &mut self,
+        place: (bool, bool),
+        counters: &mut Counters,
+    ) -> TransactionHeader {
+        let header = { self.numbers }.next(place, counters);
+        self.restore(&header);
+        header
+    }
+
+    /// Takes on a message that has its number.
+    pub(super) fn restore(&mut self, header: &TransactionHeader) {
+        if header.sequence != self.numbers.id {
+            *self = Self::default();
+        }
+        self.numbers =
+            Numbering { id: header.sequence, last: header.number, held: self.numbers.held + 1 };
+    }
 
     pub(super) fn restart(&mut self) {
         (self.acked, self.resend_at) = (0, None);
@@ -104,7 +134,7 @@ impl Sequence {
     }
 
     pub(super) fn order_acked(&mut self, number: u32, now: Instant) {
-        self.held -= 1;
+        self.numbers.held -= 1;
         self.acked = number;
         self.resend_after = Duration::ZERO;
         // A resend that a gap has brought forward stays.
@@ -114,7 +144,7 @@ impl Sequence {
     }
 
     pub(super) fn dropped(&mut self) {
-        self.held -= 1;
+        self.numbers.held -= 1;
     }
 
     /// The server may be dropping every message behind one that it did not accept, until they come
@@ -124,7 +154,8 @@ impl Sequence {
     }
 
     pub(super) fn poll_resend(&mut self, now: Instant, due: &mut Due) -> bool {
-        let resend = self.held > 0 && self.resend_at.is_some_and(|time| due.passed(time, now));
+        let resend =
+            self.numbers.held > 0 && self.resend_at.is_some_and(|time| due.passed(time, now));
         if resend {
             self.resend_at = None;
             self.resend_after = (2 * self.resend_after).clamp(FIRST_RESEND, LONGEST_RESEND);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Confirm, Outgoing};
 use crate::mqqb::packet::TransactionAck;
 use crate::mqqb::{ConnectionError, Due, Failed, NotSent, Outcome, SendFailure, Unconfirmed};
-use crate::{Class, Mode};
+use crate::{Class, MessageId, Mode};
 
 /// Deadlines that follow each other closer than this are checked together.
 const CHECK_SLACK: Duration = Duration::from_millis(10);
@@ -14,11 +14,16 @@ impl Outgoing {
     /// The session says that the server has taken a message over. For a transactional one that
     /// means nothing: only an OrderAck releases it (MS-MQQB 3.1.1.6.2).
     #[inline]
-    pub(in crate::mqqb) fn session_acked(&mut self, ticket: u64, tell: &mut impl FnMut(Outcome)) {
+    pub(in crate::mqqb) fn session_acked(
+        &mut self,
+        ticket: u64,
+        now: Instant,
+        tell: &mut impl FnMut(Outcome),
+    ) {
         if let Some(index) = self.entries.find(ticket)
             && self.entries[index].transaction.is_none()
         {
-            self.transferred(index, tell);
+            self.transferred(index, now, tell);
         }
     }
 
@@ -26,12 +31,13 @@ impl Outgoing {
     #[inline]
     pub(in crate::mqqb) fn admin_acked(
         &mut self,
-        ticket: u64,
+        about: MessageId,
         class: Class,
         now: Instant,
         tell: &mut impl FnMut(Outcome),
     ) -> bool {
-        let index = self.entries.find(ticket).filter(|i| self.entries[*i].sent_time.is_some());
+        let Some(ticket) = self.ticket_of(about) else { return false };
+        let index = self.entries.find(ticket).filter(|i| self.entries[*i].transmitted);
         if index.is_none() && ticket != self.probe.ticket {
             return false;
         }
@@ -58,19 +64,19 @@ impl Outgoing {
     pub(in crate::mqqb) fn transaction_acked(
         &mut self,
         ack: &TransactionAck,
-        ticket: u64,
         now: Instant,
         tell: &mut impl FnMut(Outcome),
     ) -> bool {
         if ack.class != Class::ORDER_ACK {
+            let Some(ticket) = self.ticket_of(ack.message) else { return false };
             let Some(index) = self.entries.find(ticket) else { return false };
-            if ack.class.is_rejection() && self.entries[index].sent_time.is_some() {
+            if ack.class.is_rejection() && self.entries[index].transmitted {
                 self.probe.rejected(ticket);
                 self.fail(index, SendFailure::Rejected(ack.class), now, tell);
             }
             return true;
         }
-        if ack.sequence != self.sequence.id {
+        if ack.sequence != self.sequence.numbers.id {
             return false;
         }
         for index in 0..self.entries.end() {
@@ -78,11 +84,11 @@ impl Outgoing {
             let Some(header) = entry.transaction.filter(|_| entry.is_in_sequence()) else {
                 continue;
             };
-            if header.number > ack.number || entry.sent_time.is_none() {
+            if header.number > ack.number || !entry.transmitted {
                 break;
             }
             self.sequence.order_acked(header.number, now);
-            self.transferred(index, tell);
+            self.transferred(index, now, tell);
         }
         true
     }
@@ -122,9 +128,9 @@ impl Outgoing {
         for index in 0..self.entries.end() {
             let entry = &self.entries[index];
             if entry.message.is_some() && entry.ticket <= last {
-                let failure = match entry.sent_time {
-                    None => SendFailure::NotSent(NotSent::Closed),
-                    Some(_) => SendFailure::Unconfirmed(Unconfirmed::Closed),
+                let failure = match entry.transmitted {
+                    false => SendFailure::NotSent(NotSent::Closed),
+                    true => SendFailure::Unconfirmed(Unconfirmed::Closed),
                 };
                 self.probe.unanswered(entry.ticket, entry.terms.at, now);
                 self.fail(index, failure, now, tell);
@@ -153,9 +159,9 @@ impl Outgoing {
 
     pub(super) fn expire(&mut self, index: usize, now: Instant, tell: &mut impl FnMut(Outcome)) {
         let entry = &self.entries[index];
-        let failure = match entry.sent_time {
-            None => SendFailure::NotSent(NotSent::Expired),
-            Some(_) => SendFailure::Unconfirmed(Unconfirmed::Expired),
+        let failure = match entry.transmitted {
+            false => SendFailure::NotSent(NotSent::Expired),
+            true => SendFailure::Unconfirmed(Unconfirmed::Expired),
         };
         self.probe.excuse(entry.ticket);
         self.probe.unanswered(entry.ticket, entry.terms.at, now);
@@ -177,12 +183,12 @@ impl Outgoing {
         let begun = entry
             .transaction
             .is_some_and(|h| self.sequence.open_transaction == Some(h.transaction));
-        if entry.sent_time.is_none() && (no_way_back || !begun) {
+        if !entry.transmitted && (no_way_back || !begun) {
             let failure = SendFailure::NotSent(self.why_not_sent(no_way_back, since));
             return self.fail(index, failure, now, tell);
         }
         let error = self.error_since(since);
-        let cause = if confirmed && entry.sent_time.is_some() {
+        let cause = if confirmed && entry.transmitted {
             if entry.expires.is_some_and(|time| time <= now) {
                 self.probe.excuse(entry.ticket);
             }
@@ -198,9 +204,13 @@ impl Outgoing {
     }
 
     #[inline]
-    fn transferred(&mut self, index: usize, tell: &mut impl FnMut(Outcome)) {
+    fn transferred(&mut self, index: usize, now: Instant, tell: &mut impl FnMut(Outcome)) {
         let entry = &mut self.entries[index];
         entry.transferred = true;
+        if let Some(deadline) = self.patience.and_then(|patience| now.checked_add(patience)) {
+            entry.terms.deadline = Some(deadline);
+            self.next_check.by(deadline);
+        }
         if entry.terms.confirm == Confirm::Transferred {
             self.succeed(index, tell);
         } else if entry.resent {
@@ -240,7 +250,7 @@ impl Outgoing {
         self.report(index, failure, tell);
         if self.entries[index].is_in_sequence() {
             self.sequence.dropped();
-            if self.entries[index].sent_time.is_some() {
+            if self.entries[index].transmitted {
                 self.sequence.suspect_gap(now);
             }
         }

@@ -12,7 +12,6 @@ use crate::{Mode, utf16};
 
 /// The open session that messages go out on.
 pub(in crate::mqqb) struct Link<'a> {
-    pub(in crate::mqqb) own: Uuid,
     pub(in crate::mqqb) peer: Uuid,
     /// Our confirmations queue as this server can reach it, in UTF-16.
     pub(in crate::mqqb) confirmations: &'a [u8],
@@ -60,8 +59,12 @@ impl Outgoing {
         let entry = &self.entries[index];
         let message = entry.message.as_ref()?;
         let confirmed = entry.terms.confirm == Confirm::Queued;
-        let first_time = entry.sent_time.is_none();
+        let first_time = !entry.transmitted;
         if confirmed && first_time && !self.probe.allows(now.instant, link.due) {
+            return None;
+        }
+        if entry.ticket > self.permitted {
+            self.held_back = Some(entry.ticket);
             return None;
         }
         let kept = message.mode != Mode::Express;
@@ -74,7 +77,7 @@ impl Outgoing {
         let confirm_to = confirmed.then_some(QueueRef::Direct(link.confirmations));
         let mut packet = message.to_packet(&self.label, QueueRef::None, confirm_to);
         packet.send_to(QueueRef::of(&self.destination), link.peer);
-        packet.source = link.own;
+        packet.source = self.source;
         packet.number = entry.ticket as u32;
         packet.recoverable = recoverable;
         packet.sent_time = entry.sent_time.unwrap_or_else(|| {
@@ -98,7 +101,8 @@ impl Outgoing {
 
         let sent_time = packet.sent_time;
         let entry = &mut self.entries[index];
-        (entry.sent_time, entry.in_flight, entry.resent) = (Some(sent_time), true, !first_time);
+        (entry.sent_time, entry.resent) = (Some(sent_time), !first_time);
+        (entry.transmitted, entry.in_flight) = (true, true);
         Some(())
     }
 }

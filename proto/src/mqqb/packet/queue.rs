@@ -159,7 +159,7 @@ impl<'a> UserMessage<'a> {
     /// What tells it from other messages in transfer. That is its id, except that the copies of a
     /// message to a list of queues may share one (MS-MQDMPR 3.1.7.1.27), and are not duplicates.
     #[inline]
-    pub(crate) fn transfer_id(&self) -> MessageId {
+    pub fn transfer_id(&self) -> MessageId {
         let mut id = self.id();
         if self.multi_queue.is_some() {
             let hasher = BuildHasherDefault::<DefaultHasher>::default();
