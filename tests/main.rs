@@ -6,6 +6,7 @@ mod conformance;
 mod directory;
 mod faults;
 mod formatters;
+mod limits;
 mod mqqb;
 mod pair;
 mod remote;

@@ -115,7 +115,8 @@ impl Host for Manager {
         let Some(to) = self.binary.ack_destinations.destination(ack).cloned() else { return true };
         let message = || ReceivedMessage::from_headers(ack, ack.sent_time);
         // On loopback, the client and the mock share an address: the queue tells them apart.
-        let local = self.is_here(&to, self.binary.own_ip).then(|| self.engine.find(&to)).flatten();
+        let here = !to.is_read_only() && self.is_here(&to, self.binary.own_ip);
+        let local = here.then(|| self.engine.find(&to)).flatten();
         if let Some(queue) = local {
             // An acknowledgment that its queue has no room for is lost, as any message is.
             let _lost = self.engine.push(queue, Stored::new(message(), None));

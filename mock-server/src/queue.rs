@@ -5,6 +5,7 @@ use msmq_proto::rpc::UserName;
 
 /// What an account may do with a queue by remote read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "cli", derive(serde::Deserialize), serde(rename_all = "snake_case"))]
 pub enum Right {
     /// Peek and browse.
     Peek,

@@ -3,6 +3,7 @@
 /// A way in which Windows may differ from the mock's default, as far as the specifications tell.
 /// A client that is to work with Windows should work under each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(serde::Deserialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Reading {
     /// A connection carries one call at a time.

@@ -79,6 +79,16 @@ impl Manager {
             return Err(Hresult::INVALID_PARAMETER);
         }
         let queue = self.resolve(&call.queue, caller)?;
+        self.open_found(queue, needed, call, caller).inspect_err(|_| self.forget_if_unused(queue))
+    }
+
+    fn open_found(
+        &mut self,
+        queue: QueueId,
+        needed: Right,
+        call: &OpenQueue,
+        caller: &Caller,
+    ) -> Result<(ContextHandle, u64), Hresult> {
         let contents = self.engine.get(queue).ok_or(Hresult::QUEUE_NOT_FOUND)?;
         if !contents.settings.permits(caller.user.as_ref(), needed) {
             let reason = format!("no {needed:?} right on {}", contents.path);
@@ -140,8 +150,13 @@ impl Manager {
                 self.engine.release(handle.queue, place);
             }
         }
-        if !self.is_open(handle.queue) {
-            self.engine.forget_if_empty_subqueue(handle.queue);
+        self.forget_if_unused(handle.queue);
+    }
+
+    /// Naming a subqueue creates it, so whoever names one and does not keep it open calls this.
+    pub(super) fn forget_if_unused(&mut self, queue: QueueId) {
+        if !self.is_open(queue) {
+            self.engine.forget_if_empty_subqueue(queue);
         }
     }
 

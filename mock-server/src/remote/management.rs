@@ -27,7 +27,10 @@ impl Manager {
                 call.properties.iter().map(|id| self.machine_property(*id)).collect()
             }
             Object::Queue(format) => self.resolve(format, caller).and_then(|queue| {
-                call.properties.iter().map(|id| self.queue_property(queue, *id)).collect()
+                let values = call.properties.iter().map(|id| self.queue_property(queue, *id));
+                let values = values.collect();
+                self.forget_if_unused(queue);
+                values
             }),
             Object::Session => Err(Hresult::INVALID_PARAMETER),
         };

@@ -112,6 +112,11 @@ impl Connection {
         self.receipts.hurry();
     }
 
+    #[inline]
+    pub(super) fn unfinished_bytes(&self) -> usize {
+        self.unfinished.map_or(0, |(received, _)| received)
+    }
+
     pub(super) fn is_worn(&self) -> bool {
         self.window.sent.max(self.receipts.received) >= WORN
             || self.window.unstored() >= MOST_UNREPORTED

@@ -49,7 +49,8 @@ pub(super) async fn run<P: Program>(
         Err(error) => Err(error.into()),
     };
 
-    let Driver { node, mut stream, mut output, .. } = driver;
+    let Driver { node, mut stream, mut output, frames, .. } = driver;
+    drop(frames);
     let by_us = ended.is_ok();
     node.with_state(|state| {
         if let Some(waker) = state.wakers.get_mut(id.0) {

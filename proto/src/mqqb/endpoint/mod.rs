@@ -107,6 +107,10 @@ pub struct Endpoint<H> {
     unsettled: HashMap<MessageId, ConnectionId>,
     absent: Absent,
     keeper: Keeper,
+    /// Apart from the messages', so that one that stays in a queue pins no replies.
+    reply_keeper: Keeper,
+    /// The bytes that have arrived of all connections' unfinished packets.
+    unfinished: usize,
     wishes: Wishes,
     closed: bool,
 }
@@ -149,6 +153,8 @@ impl<H: Host> Endpoint<H> {
             unsettled: HashMap::default(),
             absent: Absent::default(),
             keeper: Keeper::default(),
+            reply_keeper: Keeper::default(),
+            unfinished: 0,
             wishes: Wishes::default(),
             closed: false,
         }
@@ -218,6 +224,7 @@ impl<H: Host> Endpoint<H> {
         now: Time,
     ) -> Option<ConnectionError> {
         let mut connection = self.connections.remove(id.0);
+        self.unfinished -= connection.unfinished_bytes();
         let error = connection.closing.take().unwrap_or(error);
         if let Some(lane) = connection.lane {
             self.lane_disconnected(lane, error.clone(), now.instant);

@@ -14,6 +14,9 @@ use crate::mqqb::{
 };
 use crate::{Class, MessageId, Mode, ReceivedMessage};
 
+/// What all connections together may hold of packets that have not wholly arrived.
+const MOST_UNFINISHED: usize = 256 * 1024 * 1024;
+
 type Handled<T = ()> = Result<T, ConnectionError>;
 
 impl<H: Host> Endpoint<H> {
@@ -26,9 +29,28 @@ impl<H: Host> Endpoint<H> {
         (connection.woken, connection.paused, connection.last_heard) = (true, false, now.instant);
         let handled = self.handle_frames(id, frames, now);
         let connection = &mut self.connections[id.0];
+        self.unfinished -= connection.unfinished_bytes();
         connection.unfinished = frames.unfinished();
+        self.unfinished += connection.unfinished_bytes();
         if let Err(error) = handled {
             connection.close(Some(error));
+        }
+        if self.unfinished > MOST_UNFINISHED {
+            self.shed_unfinished();
+        }
+    }
+
+    /// Ends the connections that have been silent longest within a large packet.
+    #[cold]
+    fn shed_unfinished(&mut self) {
+        while self.unfinished > MOST_UNFINISHED {
+            let share = MOST_UNFINISHED / self.connections.len();
+            let large = self.connections.iter_mut().filter(|(_, c)| c.unfinished_bytes() > share);
+            let Some((id, connection)) = large.min_by_key(|(_, c)| c.last_heard) else { return };
+            let (received, size) = connection.unfinished.take().unwrap_or_default();
+            self.unfinished -= received;
+            connection.close(Some(ConnectionError::Stalled { received, size }));
+            self.wishes.poll(ConnectionId(id), connection);
         }
     }
 

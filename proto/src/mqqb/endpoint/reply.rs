@@ -153,7 +153,7 @@ impl<H: Host> Endpoint<H> {
         if self.host.intercept(ack, sender, peer) {
             return;
         }
-        let reply = Reply { packet: self.keeper.encode(ack), recoverable: ack.recoverable };
+        let reply = Reply { packet: self.reply_keeper.encode(ack), recoverable: ack.recoverable };
         match via {
             Some(id) => self.connections[id.0].replies.push(reply),
             None => {
