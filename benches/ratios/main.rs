@@ -3,6 +3,7 @@
 //! `cargo bench --bench ratios [-- CASE...]` runs the cases named, or all of them.
 
 mod formatters;
+mod listener;
 mod mock_start;
 mod nats;
 mod pull;
@@ -31,6 +32,7 @@ const CASES: &[Case] = &[
     ("pull-latency", pull::latency),
     ("queue-1k", queue::unsealed),
     ("queue-1k-sealed", queue::sealed),
+    ("listener", listener::empty_handler),
     ("binary-1k", formatters::binary_1k),
     ("binary-1m", formatters::binary_1m),
     ("xml-1k", formatters::xml_1k),

@@ -23,6 +23,7 @@ mod send;
 mod snapshot;
 mod stop;
 mod terminal;
+mod triggers;
 
 use std::process::ExitCode;
 
@@ -71,6 +72,8 @@ enum Command {
     #[cfg(feature = "directory")]
     #[command(subcommand)]
     Directory(directory::Command),
+    /// Run programs for the messages that match rules
+    Triggers(triggers::Args),
     /// Decode a message body that is saved in a file
     Decode(decode::Args),
     /// Print a completion script for a shell
@@ -113,6 +116,7 @@ async fn run(Cli { command, connect, json }: Cli) -> Outcome {
         Command::Doctor(args) => doctor::run(args, connect, out).await,
         #[cfg(feature = "directory")]
         Command::Directory(command) => directory::run(command, connect, out).await,
+        Command::Triggers(args) => triggers::run(args, connect).await,
         Command::Decode(args) => decode::run(args, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();

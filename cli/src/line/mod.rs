@@ -28,6 +28,10 @@ const ACKS: [(Acks, &str); 4] = [
     (Acks::NOT_RECEIVED, "not_received"),
 ];
 
+pub fn ack_names(acks: Acks) -> Vec<&'static str> {
+    ACKS.iter().filter(|(ack, _)| acks.contains(*ack)).map(|(_, name)| *name).collect()
+}
+
 /// Serializes as the string that it displays as.
 pub struct Text<T>(pub T);
 
@@ -113,7 +117,7 @@ pub fn print(message: &ReceivedMessage, viewing: &Viewing, out: &mut Output) -> 
         application_tag: message.application_tag(),
         response_queue: message.response_queue().map(Text),
         admin_queue: message.admin_queue().map(Text),
-        acks: ACKS.iter().filter(|(ack, _)| acks.contains(*ack)).map(|(_, name)| *name).collect(),
+        acks: ack_names(acks),
         journal: message.journal(),
         dead_letter: message.dead_letter(),
         time_to_reach_queue: message.time_to_reach_queue().map(|time| time.as_secs()),

@@ -62,13 +62,16 @@ impl Default for Policy {
         Self {
             attempts: 5,
             first_pause: Duration::from_millis(200),
-            longest_pause: Duration::from_secs(60),
+            longest_pause: Self::LONGEST_PAUSE,
             then: Then::poison(),
         }
     }
 }
 
 impl Policy {
+    /// What the pauses double up to by default.
+    pub const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+
     /// How often a message is tried in all; at least once.
     pub fn attempts(self, attempts: u32) -> Self {
         Self { attempts: attempts.max(1), ..self }
