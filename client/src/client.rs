@@ -127,6 +127,7 @@ impl Client {
             #[cfg(feature = "directory")]
             locator: locator.clone(),
             allowed: settings.allowed,
+            listens: settings.listen.is_some(),
             queues,
             outcomes: Outcomes::new(config.guid),
             progress: Signal::default(),
@@ -265,9 +266,17 @@ impl Client {
         };
         let host = computer.host();
         let is = |name: &str| host.eq_ignore_ascii_case(name);
+        // Path names have the short name of a server that the URL gives in full.
+        let is_short =
+            |full: &str| full.parse::<IpAddr>().is_err() && full.split('.').take(1).any(is);
         match home() {
             Ok(home) if is(&home.name.host()) => Ok((home.server.clone(), queue.clone())),
-            Ok(home) if is(&home.server.host) || is(".") => {
+            Ok(home)
+                if is(&home.server.host)
+                    || is(".")
+                    || is_short(&home.server.host)
+                    || is_short(&home.name.host()) =>
+            {
                 let renamed = Address::direct(home.name.clone(), path.clone())?;
                 Ok((home.server.clone(), renamed.with_suffix(suffix.clone())?))
             }

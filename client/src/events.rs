@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use msmq_proto::mqqb::{ConnectionError, Discard};
-use msmq_proto::{Address, MessageId, ReceivedMessage};
+use msmq_proto::{Address, Class, MessageId, ReceivedMessage};
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use crate::{Error, Failure};
@@ -21,6 +21,14 @@ pub enum Event {
         reason: Discard,
         /// Where it came from.
         peer: IpAddr,
+    },
+    /// A transactional message that we sent with `dead_letter` or `journal` has expired in its queue
+    /// or been purged. Windows keeps such a dead letter at the sender, and we keep none.
+    NotReceived {
+        /// The message.
+        id: MessageId,
+        /// What became of it.
+        class: Class,
     },
     /// A connection of the binary protocol ended in an error. Nothing is lost by that.
     ConnectionFailed {

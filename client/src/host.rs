@@ -8,7 +8,7 @@ use msmq_proto::mqqb::packet::UserMessage;
 use msmq_proto::mqqb::{
     Admitted, ConnectionError, Discard, Found, Host, LaneId, Origin, Outcome, Pressure,
 };
-use msmq_proto::{Address, ReceivedMessage};
+use msmq_proto::{Address, Class, MessageId, ReceivedMessage};
 use msmq_transport::mqqb::Program;
 use tokio::sync::{Notify, broadcast, futures::OwnedNotified};
 
@@ -22,6 +22,7 @@ pub(crate) type Node = msmq_transport::mqqb::Node<Local>;
 #[derive(Debug)]
 pub(crate) struct Local {
     pub(crate) allowed: Vec<IpNet>,
+    pub(crate) listens: bool,
     pub(crate) queues: Queues,
     pub(crate) outcomes: Outcomes,
     /// Raised when an outgoing queue lets go of messages.
@@ -71,11 +72,14 @@ impl Host for Local {
 
     // The computer in the name is not checked: behind NAT, we cannot know what senders call us.
     #[inline]
-    fn find(&mut self, to: Option<&Address>, _packet: &UserMessage<'_>, origin: &Origin) -> Found {
+    fn find(&mut self, to: Option<&Address>, packet: &UserMessage<'_>, origin: &Origin) -> Found {
         match to.and_then(Address::folded_path).and_then(|path| self.queues.find(path)) {
             Some((queue, transactional)) => Found::Queue { queue, transactional },
             // A service that has just started listening may be about to create its inbox.
             None if !origin.dialled && self.queues.none_yet() => Found::Later,
+            // A server may use any connection from our address (MS-MQQB 2.1.1), and another
+            // program there may be the one that listens.
+            None if !self.listens && packet.properties.class == Class::NORMAL => Found::Elsewhere,
             None => Found::Discard(Discard::NoSuchQueue),
         }
     }
@@ -133,13 +137,18 @@ impl Host for Local {
         self.progress.raise();
     }
 
+    fn not_received(&mut self, id: MessageId, class: Class) {
+        tracing::warn!(%id, %class, "a transactional message left its queue unread");
+        let _unheard = self.events.send(Event::NotReceived { id, class });
+    }
+
     #[cfg(feature = "store")]
-    fn keep_ack(&mut self, id: msmq_proto::MessageId) {
+    fn keep_ack(&mut self, id: MessageId) {
         self.spool.iter_mut().for_each(|spool| spool.keep_ack(id));
     }
 
     #[cfg(feature = "store")]
-    fn owes_confirmation(&mut self, id: msmq_proto::MessageId) -> bool {
+    fn owes_confirmation(&mut self, id: MessageId) -> bool {
         self.spool.as_mut().is_some_and(|spool| spool.owes_confirmation(id))
     }
 }

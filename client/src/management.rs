@@ -2,10 +2,10 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use msmq_proto::rpc::management::{self, GetInfo, Object, Variant, machine, queue};
-use msmq_proto::{Address, AddressKind, Computer, Hresult};
+use msmq_proto::{Address, AddressKind, Computer, Hresult, Mode, QueuePath};
 
 use crate::rpc::{Connection, Server};
-use crate::{Client, Error, IntoAddress};
+use crate::{Client, Error, IntoAddress, Receiver};
 
 /// How many queues are asked about at once.
 const AT_ONCE: usize = 8;
@@ -20,7 +20,7 @@ pub struct QueueInfo {
     pub messages: u64,
     /// Their size.
     pub bytes: u64,
-    /// `None` for an idle empty queue that we may not peek at, of which Windows tells nothing.
+    /// `None` for an empty queue of which Windows tells nothing, such as one that we may not peek at.
     pub transactional: Option<bool>,
     /// The names of its subqueues that are open or hold messages.
     pub subqueues: Vec<String>,
@@ -42,8 +42,14 @@ impl Client {
         // The others are private queues again, or outgoing queues.
         let public =
             lists.next().into_iter().flatten().filter_map(|text| text.parse::<Address>().ok());
-        let public =
-            public.filter(|queue| matches!(queue.kind(), AddressKind::Public { suffix: None, .. }));
+        let public = public.filter_map(|queue| match queue.kind() {
+            AddressKind::Public { suffix: None, .. } => Some(queue),
+            // If this is another computer's queue, it is not found here.
+            AddressKind::Direct { queue: path @ QueuePath::Public(_), suffix: None, .. } => {
+                Address::direct(name.clone(), path.clone()).ok()
+            }
+            _ => None,
+        });
 
         let private: Vec<Address> = private.collect();
         let first = private.first().map(Address::to_string);
@@ -62,6 +68,7 @@ impl Client {
             });
         }
         infos.sort_by_cached_key(|info| info.queue.to_string().to_lowercase());
+        infos.dedup_by(|a, b| a.queue == b.queue);
         Ok(infos)
     }
 
@@ -107,16 +114,15 @@ impl<'a> Asker<'a> {
     async fn listed(&self, queue: Address, server: &Computer) -> Result<Option<QueueInfo>, Error> {
         let by_guid = matches!(queue.kind(), AddressKind::Public { .. });
         match self.info(queue).await {
-            Ok((info, path)) if by_guid => {
-                Ok(path.and_then(|path| on(server, &path)).map(|queue| QueueInfo { queue, ..info }))
-            }
+            Ok((info, path)) if by_guid => Ok(path
+                .map(|path| QueueInfo { queue: on(server, &path).unwrap_or(info.queue), ..info })),
             Ok((info, _)) => Ok(Some(info)),
             Err(error) if error.hresult() == Some(Hresult::QUEUE_NOT_FOUND) => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// Also returns the path name of a queue that is local to the server.
+    /// Also returns the path name of a queue that is local to the server, empty if it is not told.
     async fn info(&self, queue: Address) -> Result<(QueueInfo, Option<String>), Error> {
         use queue::{BYTES, LOCATION, MESSAGE_COUNT, PATH_NAME, SUBQUEUE_NAMES, TRANSACTIONAL};
         let format = queue.to_queue_format()?;
@@ -133,20 +139,30 @@ impl<'a> Asker<'a> {
         let properties = [MESSAGE_COUNT, BYTES, TRANSACTIONAL, LOCATION, PATH_NAME];
         let mut values = ask(&properties).await?;
         // Windows fails for a queue that is empty and open nowhere, so we open it while we ask.
-        let mut _open = None;
+        let mut open = None;
         if values.as_ref().is_err_and(is_idle) {
             match self.client.receiver(&queue).peek_only().await {
-                Ok(receiver) => (_open, values) = (Some(receiver), ask(&properties).await?),
+                Ok(receiver) => (open, values) = (Some(receiver), ask(&properties).await?),
                 Err(error) if error.hresult() == Some(Hresult::ACCESS_DENIED) => {
                     values = Ok(Vec::new())
                 }
                 Err(error) => return Err(error),
             }
         }
-        let failed =
-            |code| Error::Server { doing: "asking about", subject: queue.to_string(), code };
-        let values = values
-            .or_else(|code| if is_idle(&code) { Ok(Vec::new()) } else { Err(failed(code)) })?;
+        let values = match (values, &open) {
+            (Ok(values), _) => values,
+            // It may fail for one that a receiver has exclusively, too (MS-MQMR 3.1.4.1).
+            (Err(code), Some(receiver)) if is_idle(&code) => {
+                return Ok((count(receiver).await?, Some(String::new())));
+            }
+            (Err(code), _) => {
+                return Err(Error::Server {
+                    doing: "asking about",
+                    subject: queue.to_string(),
+                    code,
+                });
+            }
+        };
         let number = |index: usize| match values.get(index) {
             Some(Variant::U32(number)) => u64::from(*number),
             Some(Variant::U64(number)) => *number,
@@ -166,6 +182,19 @@ impl<'a> Asker<'a> {
         };
         Ok((info, text(4).filter(|_| text(3).as_deref() == Some("LOCAL"))))
     }
+}
+
+/// What browsing tells of a queue.
+async fn count(receiver: &Receiver) -> Result<QueueInfo, Error> {
+    let (queue, mut cursor) = (receiver.address().clone(), receiver.browse().without_bodies());
+    let mut info =
+        QueueInfo { queue, messages: 0, bytes: 0, transactional: None, subqueues: Vec::new() };
+    while let Some(message) = cursor.next().await? {
+        info.messages += 1;
+        info.bytes += (message.size() + message.body_len()) as u64;
+        info.transactional = Some(message.mode() == Mode::Transactional);
+    }
+    Ok(info)
 }
 
 fn strings(value: Variant) -> Vec<String> {

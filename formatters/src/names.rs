@@ -74,6 +74,9 @@ pub(crate) fn escape(name: &str) -> Cow<'_, str> {
         _ if at == 0 => is_xml_name_start(character),
         _ => is_xml_name_part(character),
     };
+    if name.is_empty() {
+        return "_".into();
+    }
     if name.char_indices().all(is_plain) {
         return name.into();
     }

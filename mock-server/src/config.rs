@@ -215,8 +215,8 @@ impl Source {
         to =
             file.routes.into_iter().fold(to, |to, (computer, address)| to.route(computer, address));
         to = file.fault.into_iter().map(Fault::from).fold(to, Builder::fault);
-        let switches: [(bool, fn(Builder) -> Builder); 5] = [
-            (file.allow_anonymous, Builder::allow_anonymous),
+        let switches = [
+            (file.allow_anonymous, Builder::allow_anonymous as fn(Builder) -> Builder),
             (file.slow_acks, |to| to.ack_timing(AckTiming::Slow)),
             (file.dial_back, Builder::dial_back),
             (file.insecure_nacks, Builder::insecure_nacks),

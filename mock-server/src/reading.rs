@@ -20,6 +20,8 @@ pub enum Reading {
     HoldStartsAtDelivery,
     /// Closing a queue does not release the messages held through it. Only their timers do.
     CloseKeepsHolds,
+    /// A peek that waits cannot be cancelled, as in MS-MQDMPR 3.1.7.1.14.
+    PeeksCannotBeCancelled,
     /// A lookup id's top byte is 7 for a transactional message and 0 for others, as in
     /// MS-MQDMPR 3.1.7.1.9, and not the other way round.
     LookupIdsInverted,
@@ -40,6 +42,11 @@ pub enum Reading {
     IdleQueueIsNotActive,
     /// It succeeds.
     IdleQueueAnswers,
+    /// Asking about a queue that a receiver has exclusively fails with `MQ_ERROR`, as the server
+    /// opens it to answer (MS-MQMR 3.1.4.1).
+    ExclusiveQueueIsSilent,
+    /// Active public queues are listed by their direct names, and not as `PUBLIC=`.
+    ActiveQueuesByDirectName,
     /// Management's values are laid out as by the compiler switch `ms_union`.
     MsUnion,
 }
@@ -53,6 +60,7 @@ impl Reading {
         Self::DeletedIsNotAvailable,
         Self::HoldStartsAtDelivery,
         Self::CloseKeepsHolds,
+        Self::PeeksCannotBeCancelled,
         Self::LookupIdsInverted,
         Self::SuffixNeverInName,
         Self::SuffixAlwaysInName,
@@ -62,6 +70,8 @@ impl Reading {
         Self::EnvelopeLengthInBytes,
         Self::IdleQueueIsNotActive,
         Self::IdleQueueAnswers,
+        Self::ExclusiveQueueIsSilent,
+        Self::ActiveQueuesByDirectName,
         Self::MsUnion,
     ];
 }

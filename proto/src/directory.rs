@@ -95,7 +95,9 @@ pub fn split_dn(dn: &str) -> Option<(String, &str)> {
 /// The masks are the directory's (MS-ADTS 5.1.3.2), which enforces them. MSMQ's own mask for
 /// reading properties would there let everyone write them.
 pub fn security_descriptor(computer_sid: &[u8], anyone_may_send: bool) -> Vec<u8> {
-    const READ: u32 = 0x0002_0094;
+    const READ: u32 = 0x0002_0090;
+    // To the directory this only lists children. To MS-MQQB 3.1.5.8.3, as written, it allows sending.
+    const WRITE_MESSAGE: u32 = 4;
     const ALL: u32 = 0x000f_01ff;
     const CONTROL_ACCESS: u32 = 0x100;
     const DOMAIN_ADMINS: u32 = 512;
@@ -113,7 +115,9 @@ pub fn security_descriptor(computer_sid: &[u8], anyone_may_send: bool) -> Vec<u8
         (system, ALL),
     ];
     if anyone_may_send {
-        grants.extend([(everyone, CONTROL_ACCESS), (anonymous, CONTROL_ACCESS)]);
+        for mask in [WRITE_MESSAGE, CONTROL_ACCESS] {
+            grants.extend([(everyone.clone(), mask), (anonymous.clone(), mask)]);
+        }
     }
     grants.retain(|(sid, _)| sid.is_some());
 

@@ -59,10 +59,10 @@ impl Scan {
             if left.is_zero() {
                 self.rewind();
             }
-            let (asked, whole) = (Instant::now(), self.bodies && self.hopeful);
-            self.cursor.bodies = whole;
+            let asked = Instant::now();
+            self.cursor.bodies = self.bodies && self.hopeful;
             let wait = if self.at_end { left.min(until.left()) } else { Duration::ZERO };
-            match self.step(wait, whole, &mut wanted).await {
+            match self.step(wait, &mut wanted).await {
                 Ok(Step::Wanted(message)) => {
                     self.hopeful = true;
                     return Ok(Some(message));
@@ -91,14 +91,14 @@ impl Scan {
     async fn step(
         &mut self,
         wait: Duration,
-        whole: bool,
         wanted: &mut impl FnMut(&ReceivedMessage) -> bool,
     ) -> Result<Step, Error> {
         let Some(message) = self.cursor.next_timeout(wait).await? else { return Ok(Step::End) };
         if !wanted(&message) {
             return Ok(Step::Skipped);
         }
-        let Some(id) = message.lookup_id().filter(|_| self.bodies && !whole) else {
+        let Some(id) = message.lookup_id().filter(|_| self.bodies && !self.cursor.gave_body())
+        else {
             return Ok(Step::Wanted(message));
         };
         let whole = self.receiver.peek_by(By::LookupId(id), Duration::ZERO).await?;

@@ -15,7 +15,8 @@ use crate::delivery::Claim;
 use crate::rpc::Connection;
 use crate::{Delivery, Error};
 
-/// A cancellation can overtake its call, which is on another connection, so it is repeated.
+/// A cancellation can overtake its call, which is on another connection, so it is repeated, after
+/// pauses that double from this.
 const CANCEL_AGAIN: Duration = Duration::from_millis(20);
 
 /// Which message is meant, and how much of it.
@@ -167,11 +168,14 @@ impl InFlight {
     }
 
     async fn abandon(mut self, chore: Chore) {
-        let (session, request, blocks) = (&chore.session, self.request, self.turn.is_some());
+        let (session, takes) = (&Arc::clone(&chore.session), self.takes);
+        let (request, blocks, mut chore) = (self.request, self.turn.is_some(), Some(chore));
         let cancelling = async {
-            loop {
+            for round in 0.. {
                 session.cancel(request).await;
-                tokio::time::sleep(CANCEL_AGAIN).await;
+                // A server may be unable to cancel a peek (MS-MQDMPR 3.1.7.1.14), which holds nothing.
+                chore.take_if(|_| !takes && round > 0);
+                tokio::time::sleep(CANCEL_AGAIN * (1 << round.min(6))).await;
             }
         };
         let answer = tokio::select! {

@@ -92,6 +92,8 @@ impl Link {
 }
 
 async fn look_up(session: Arc<Session>, ask: Ask) -> Result<Option<Fetched>, Error> {
+    // The second is the answer to a peek at a held message (MS-MQDMPR 3.1.7.3.3).
+    const TAKEN: [Hresult; 2] = [Hresult::MESSAGE_ALREADY_RECEIVED, Hresult::TRANSACTION_USAGE];
     for lookup_id in [ask.lookup_id, ask.lookup_id.other_reading()] {
         // Zero would mean the front of the queue.
         if lookup_id.0 == 0 {
@@ -99,7 +101,7 @@ async fn look_up(session: Arc<Session>, ask: Ask) -> Result<Option<Fetched>, Err
         }
         match session.fetch_now(Ask { lookup_id, ..ask }).await {
             Ok(None) => {}
-            Err(error) if error.hresult() == Some(Hresult::MESSAGE_ALREADY_RECEIVED) => break,
+            Err(error) if error.hresult().is_some_and(|code| TAKEN.contains(&code)) => break,
             found => return found,
         }
     }

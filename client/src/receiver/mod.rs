@@ -6,6 +6,7 @@ mod find;
 mod hold;
 mod link;
 mod open;
+mod round;
 mod session;
 mod stream;
 
@@ -18,7 +19,8 @@ use msmq_proto::{Address, LookupId, ReceivedMessage};
 use crate::{Delivery, Error};
 use fetch::{Ask, Fetched};
 use link::Link;
-use stream::{LARGEST_ROUND, Round};
+use round::Round;
+use stream::LARGEST_ROUND;
 
 pub use cursor::Cursor;
 pub use find::By;
@@ -74,7 +76,7 @@ impl Receiver {
             asked = Round::next_size(&batch[start..]).min(LARGEST_ROUND).min(most - batch.len());
             start = batch.len();
             // The next call meets the error again, if it lasts.
-            let Ok(round) = Round::start(&session, asked).await else { break };
+            let Ok(round) = Round::start(&session, Ask::RECEIVE, asked).await else { break };
             batch.extend(round.finish().await.unwrap_or_default());
         }
         Ok(batch.into_iter().filter_map(Fetched::into_delivery).collect())

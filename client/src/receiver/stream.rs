@@ -5,60 +5,18 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_core::Stream;
 use futures_util::stream::{self, BoxStream, StreamExt};
-use msmq_proto::ReceivedMessage;
 
 use super::Receiver;
-use super::fetch::{Ask, Fetch, Fetched};
+use super::fetch::{Ask, Fetched};
 use super::link::{Link, Until};
-use super::session::Session;
+use super::round::Round;
 use crate::{Delivery, Error};
 
 pub(super) const LARGEST_ROUND: usize = 64;
-/// A round holds about this many bytes at most, going by the sizes in the last.
-const ROUND_BYTES: usize = 4 * 1024 * 1024;
-/// And about as many messages as the consumer takes in this time, so that a slow consumer keeps
-/// none from its competitors.
-const ROUND_TIME: Duration = Duration::from_millis(250);
-
-/// Receives that cannot block, all in flight at once.
-#[derive(Debug, Default)]
-pub(super) struct Round(Vec<Fetch>);
-
-impl Round {
-    pub(super) async fn start(session: &Arc<Session>, size: usize) -> Result<Self, Error> {
-        session.tidy().await;
-        let mut fetches = Vec::with_capacity(size);
-        for _ in 0..size {
-            fetches.push(Fetch::start(session, Ask::RECEIVE).await?);
-        }
-        Ok(Self(fetches))
-    }
-
-    /// The messages in the queue's order, as the server may have run the calls in any. After an
-    /// error all are released, since a missing one could be the first.
-    pub(super) async fn finish(self) -> Result<Vec<Fetched>, Error> {
-        let mut messages = Vec::with_capacity(self.0.len());
-        for fetch in self.0 {
-            messages.extend(fetch.finish().await?);
-        }
-        messages.sort_by_key(|fetched| queue_order(&fetched.message));
-        Ok(messages)
-    }
-
-    /// The size of the round to follow one that brought `last`.
-    pub(super) fn next_size(last: &[Fetched]) -> usize {
-        let largest = last.iter().map(|fetched| fetched.message.size()).max().unwrap_or(1);
-        (2 * last.len()).min(ROUND_BYTES / largest).max(1)
-    }
-}
-
-pub(super) fn queue_order(message: &ReceivedMessage) -> u64 {
-    message.lookup_id().map_or(0, |id| id.0)
-}
 
 /// A [`Receiver`]'s messages as a [`Stream`], fetched ahead and in the queue's order.
 ///
@@ -133,13 +91,11 @@ impl Prefetcher {
 
     /// Fills `ready` from a round, or else returns one message that it has waited for.
     async fn refill(&mut self) -> Result<Option<Delivery>, Error> {
-        let (since, count) = self.filled;
-        let paced = count as u128 * ROUND_TIME.as_nanos() / since.elapsed().as_nanos().max(1);
-        self.paced = usize::try_from(paced).unwrap_or(usize::MAX);
+        self.paced = Round::paced_size(self.filled);
         self.fetch_ahead().await;
 
         // An error here is met again, and dealt with, by the single receive that follows.
-        let asked = self.ahead.0.len();
+        let asked = self.ahead.calls();
         let round = std::mem::take(&mut self.ahead).finish().await.unwrap_or_default();
         if round.is_empty() {
             self.size = 0;
@@ -158,8 +114,9 @@ impl Prefetcher {
 
     async fn fetch_ahead(&mut self) {
         let size = self.size.min(self.paced).min(self.largest);
-        if self.ahead.0.is_empty() && size > 0 {
-            self.ahead = Round::start(&self.link.current(), size).await.unwrap_or_default();
+        if self.ahead.calls() == 0 && size > 0 {
+            self.ahead =
+                Round::start(&self.link.current(), Ask::RECEIVE, size).await.unwrap_or_default();
         }
     }
 }

@@ -206,6 +206,9 @@ impl<'t> Writer<'t> {
                 SendFailure::Unconfirmed(Unconfirmed::Expired) => {
                     (List::Unconfirmed, Class::NACK_REACH_QUEUE_TIMEOUT)
                 }
+                SendFailure::Unconfirmed(Unconfirmed::RepeatRejected(class)) => {
+                    (List::Unconfirmed, *class)
+                }
                 SendFailure::Unconfirmed(_) => (List::Unconfirmed, Class::NORMAL),
             };
             let (reason, address) = (failure.to_string(), address.to_string());

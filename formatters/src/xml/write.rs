@@ -260,10 +260,7 @@ impl Writer {
 
 /// A Rust field may have a binary field's exact name, which XML does not use.
 fn element_name(member: &str, has_marks: bool) -> std::borrow::Cow<'_, str> {
-    match if has_marks { names::split_field(member).1 } else { member } {
-        "" => "_".into(),
-        name => names::escape(name),
-    }
+    names::escape(if has_marks { names::split_field(member).1 } else { member })
 }
 
 /// Whether a value is not of the very type that it is declared as.

@@ -22,7 +22,7 @@ pub(super) struct Handle {
     group: GroupId,
     pub(super) queue: QueueId,
     pub(super) access: Access,
-    exclusive: bool,
+    pub(super) exclusive: bool,
     /// What R_MoveMessage calls it, if it is open for moving.
     move_context: u64,
     pub(super) cursors: HashMap<u32, Cursor>,

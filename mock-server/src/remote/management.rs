@@ -56,7 +56,14 @@ impl Manager {
             machine::ACTIVE_QUEUES => Variant::Strings(
                 queues
                     .filter(|(id, contents)| self.is_active(*id, contents))
-                    .filter_map(|(id, _)| Some(self.engine.format_name(id)?.to_string()))
+                    .filter_map(|(id, contents)| match contents.path {
+                        QueuePath::Public(_)
+                            if self.remote.readings.has(Reading::ActiveQueuesByDirectName) =>
+                        {
+                            Some(format!("DIRECT=OS:{}", self.path_name(contents)))
+                        }
+                        _ => Some(self.engine.format_name(id)?.to_string()),
+                    })
                     .collect(),
             ),
             machine::PRIVATE_QUEUES => Variant::Strings(
@@ -80,6 +87,10 @@ impl Manager {
         if !self.is_active(id, contents) && !readings.has(Reading::IdleQueueAnswers) {
             let not_active = readings.has(Reading::IdleQueueIsNotActive);
             return Err(if not_active { Hresult::QUEUE_NOT_ACTIVE } else { Hresult::ERROR });
+        }
+        let mut handles = self.remote.handles.values().filter(|handle| handle.queue == id);
+        if readings.has(Reading::ExclusiveQueueIsSilent) && handles.any(|handle| handle.exclusive) {
+            return Err(Hresult::ERROR);
         }
         let parts = || self.engine.parts(id).filter_map(|part| self.engine.get(part));
         let journal = || parts().find(|part| part.suffix == Some(Suffix::Journal));

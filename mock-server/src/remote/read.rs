@@ -131,6 +131,10 @@ impl Manager {
                 Action::LOOKUP_PEEK_PREVIOUS | Action::LOOKUP_RECEIVE_PREVIOUS => {
                     ready.range(..place).next_back()
                 }
+                // It is held (MS-MQDMPR 3.1.7.3.3).
+                Action::LOOKUP_PEEK_CURRENT if !ready.contains_key(&place) => {
+                    return Err(Hresult::TRANSACTION_USAGE);
+                }
                 _ => ready.get_key_value(&place),
             };
             Some(found.ok_or(Hresult::MESSAGE_NOT_FOUND)?)

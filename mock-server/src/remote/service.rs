@@ -19,7 +19,7 @@ use msmq_transport::rpc::{EndpointMapper, Handled, Incoming, Server, ServerOptio
 use tokio::sync::Semaphore;
 
 use super::faults;
-use super::read::{Timer, Waiter};
+use super::read::{Timer, Waiter, takes};
 use crate::faults::{CallFault, Network, Port};
 use crate::manager::Manager;
 use crate::server::Ports;
@@ -125,8 +125,10 @@ impl Service for Methods {
             CancelReceive::OPNUM => self.run(call, |m, CancelReceive { handle, request_id }| {
                 // The id is matched across all handles of the queue (MS-MQDMPR 3.1.7.1.17).
                 let queue = m.handle(&handle, caller)?.queue;
+                let spares_peeks = m.remote.readings.has(crate::Reading::PeeksCannotBeCancelled);
                 let ended = m.end_waits(queue, Hresult::OPERATION_CANCELLED, |w| {
                     w.call.request_id == request_id
+                        && (!spares_peeks || takes(&w.call) == Some(true))
                 });
                 Ok(if ended { Hresult::OK } else { Hresult::STATUS_NOT_FOUND })
             }),

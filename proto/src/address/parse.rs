@@ -54,9 +54,13 @@ pub(super) fn no_suffix(address: &Address) -> AddressError {
     Mistake::Unsupported("a journal or subqueue of it").in_text(&address.to_string())
 }
 
+/// White space, and the invisible marks that files and web pages add.
+fn blank(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
+}
+
 /// Drops what copying from a file, a page or source code leaves around an address.
 fn unwrapped(text: &str) -> &str {
-    let blank = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}');
     let text = text.trim_matches(blank);
     [("\"", '"'), ("@\"", '"'), ("'", '\''), ("“", '”')]
         .into_iter()
@@ -116,7 +120,7 @@ fn format_names(text: &str, home: Option<&Computer>) -> Parsed<AddressKind> {
         return format_name(text, home);
     }
     let element = |text: &str| {
-        let address = validated(format_name(text.trim(), home)?)?;
+        let address = validated(format_name(text.trim_matches(blank), home)?)?;
         if address.is_read_only() {
             return wrong(format!("a list cannot hold the read-only {address}"), "it by itself");
         }
@@ -400,8 +404,11 @@ fn check_name(role: &str, name: &str, longest: usize, forbidden: &str) -> Parsed
         let what = format!("the {role} name has {length} characters");
         return wrong(what, format!("a name of at most {longest}"));
     }
-    if name.trim() != name {
-        return wrong(format!("the {role} name starts or ends with a space"), name.trim());
+    if name.trim_matches(blank) != name {
+        return wrong(
+            format!("the {role} name starts or ends with a space"),
+            name.trim_matches(blank),
+        );
     }
     match name.chars().find(|c| c.is_control() || forbidden.contains(*c)) {
         Some(c) => wrong(

@@ -81,9 +81,10 @@ pub struct Message {
     pub admin_queue: Option<Address>,
     /// The acknowledgments wanted.
     pub acks: Acks,
-    /// Asks the sending server to keep a copy once the message is delivered.
+    /// Asks the sending server to keep a copy once the message is delivered. A client keeps none.
     pub journal: bool,
-    /// Asks the server that cannot deliver the message to keep it as a dead letter.
+    /// Asks the server that cannot deliver the message to keep it as a dead letter. That of a
+    /// transactional message is its sender's to keep, and a client only reports it, as an event.
     pub dead_letter: bool,
     /// A GUID that connector applications use to mark what they send.
     pub connector_type: Option<Uuid>,

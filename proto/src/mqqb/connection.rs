@@ -43,6 +43,8 @@ pub(super) struct Connection {
     pub(super) congested: Vec<usize>,
     /// Whether a message waits, unread, for room in its queue.
     pub(super) paused: bool,
+    /// When a message came that is left to its sender, and for where. None counts from then on.
+    pub(super) refusing: Option<(Instant, String)>,
     /// The bytes that have arrived of an unfinished packet, and its size.
     pub(super) unfinished: Option<(usize, usize)>,
     pub(super) last_heard: Instant,
@@ -61,6 +63,8 @@ pub(super) struct StreamWatch {
     pub(super) source: uuid::Uuid,
     pub(super) to: Address,
     pub(super) acked: Option<Position>,
+    /// The place among the replies of the last OrderAck.
+    pub(super) reply: Option<u64>,
     /// Under slow timing: the Order Ack Send Timer, and when it was first started.
     pub(super) timer: Option<(Instant, Instant)>,
 }
@@ -85,6 +89,7 @@ impl Connection {
             confirmations: Vec::new(),
             congested: Vec::new(),
             paused: false,
+            refusing: None,
             unfinished: None,
             last_heard: now,
             last_message: now,
@@ -149,18 +154,30 @@ impl Connection {
         if let Err(error) = self.check_peer(now) {
             return self.close(Some(error));
         }
+        if let Some((since, queue)) = &self.refusing
+            && (!awaits_answers || self.due.passed(*since + DRAIN_TIMEOUT, now))
+        {
+            return self.close(Some(ConnectionError::NotOurs(queue.clone())));
+        }
         self.worn_since =
             (self.origin.dialled && self.is_worn()).then(|| self.worn_since.unwrap_or(now));
         let worn = self.worn_since.is_some_and(|since| {
             !awaits_answers || self.window.all_read() && self.due.passed(since + DRAIN_TIMEOUT, now)
         });
-        // A peer that wraps its counts otherwise than modulo 65536 is told too little, never too
-        // much. Once it falls silent, a new connection makes it resend what it was not told of.
+        if worn {
+            self.close(None);
+        }
+    }
+
+    /// Closes it if it has had nothing to do for long. That depends on what has just been reported.
+    pub(super) fn check_idle(&mut self, awaits_answers: bool, now: Instant) {
+        // A peer that does not count modulo 65536 stalls at the wrap. Once it falls silent, a new
+        // connection makes it resend what it still holds.
         let wrapped = self.receipts.received > u16::MAX.into();
         let limit = if wrapped { self.handshake.ack_timeout() / 2 } else { IDLE_TIMEOUT };
         let sending = awaits_answers || !self.window.all_read();
         let receiving = self.paused || self.unfinished.is_some() || self.receipts.has_debts();
-        if worn || !sending && !receiving && self.due.passed(self.last_message + limit, now) {
+        if !sending && !receiving && self.due.passed(self.last_message + limit, now) {
             self.close(None);
         }
     }

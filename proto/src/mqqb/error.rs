@@ -40,6 +40,11 @@ pub enum ConnectionError {
     /// Messages went unacknowledged, and nothing else came either (MS-MQQB 3.1.6.3).
     #[error("the peer acknowledged nothing for {0:?}")]
     Silent(Duration),
+    /// The server used our connection for a message to a queue that we do not have.
+    #[error(
+        "the server sent a message for {0}, and keeps it, as this client has no inbox; start the program that it is for, or purge that outgoing queue on the server"
+    )]
+    NotOurs(String),
     /// This side has no room for any more messages (MS-MQQB 3.1.5.8.8).
     #[error("the server's own quota is used up")]
     Quota,
@@ -113,6 +118,10 @@ pub enum Unconfirmed {
     /// Its lifetime ended after it was sent, and before it was reported stored.
     #[error("its time to reach the queue ran out before the server reported it stored")]
     Expired,
+    /// A transactional message had to be sent again, and was then refused. A server checks for
+    /// duplicates last (MS-MQQB 3.1.5.8), so that says nothing of the first time.
+    #[error("it was sent twice, and the server may have taken it before it said: {0}")]
+    RepeatRejected(Class),
     /// The sender was closed while waiting.
     #[error("the sender was closed before the server reported it stored")]
     Closed,

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::packet::UserMessage;
 use super::{Discard, LaneId, SendFailure};
-use crate::{Address, Message, MessageId, ReceivedMessage};
+use crate::{Address, Class, Message, MessageId, ReceivedMessage};
 
 /// The local queues, and whoever waits for sends.
 pub trait Host {
@@ -34,6 +34,9 @@ pub trait Host {
 
     /// Tells what became of a submitted message.
     fn outcome(&mut self, lane: LaneId, outcome: Outcome);
+
+    /// Tells that a transactional message has left its queue unread, after its send had succeeded.
+    fn not_received(&mut self, _id: MessageId, _class: Class) {}
 
     /// Notes an acknowledgment about a store's message. Its sender keeps it until
     /// [`Endpoint::settle_ack`](super::Endpoint::settle_ack).
@@ -74,6 +77,9 @@ pub enum Found {
     Discard(Discard),
     /// Leave the message unread until [`Endpoint::relieve`](super::Endpoint::relieve).
     Later,
+    /// It may be for another program at this address. It is not taken, and nor is anything behind
+    /// it, and the connection is closed for a while so that its sender can dial that program.
+    Elsewhere,
     /// There is no room in any queue: close the connection, so that the sender keeps the message.
     NoRoom,
 }

@@ -42,6 +42,14 @@ impl Replies {
         self.waiting.is_empty()
     }
 
+    pub(super) fn next_place(&self) -> u64 {
+        self.first + (self.sent.len() + self.waiting.len()) as u64
+    }
+
+    pub(super) fn is_waiting(&self, place: u64) -> bool {
+        (self.first + self.sent.len() as u64..self.next_place()).contains(&place)
+    }
+
     pub(super) fn push(&mut self, reply: Reply) {
         self.bytes += reply.packet.len();
         self.waiting.push_back(reply);

@@ -190,11 +190,18 @@ impl Reassembly {
             return Err(Error::Violation("a misplaced first fragment"));
         }
         let announced = if header.has(flag::LAST) { 0 } else { alloc_hint as usize };
-        let size = announced.max(self.0.as_ref().map_or(0, Vec::len) + fragment.len());
+        let stub = self.0.get_or_insert_default();
+        let arrived = stub.len() + fragment.len();
+        let size = announced.max(arrived);
         if size > limit {
             return Err(Error::TooLarge { size, limit });
         }
-        self.0.get_or_insert_with(|| Vec::with_capacity(size)).extend_from_slice(fragment);
+        if stub.capacity() < arrived {
+            // The hint is only a claim, so it is believed step by step. It counts what is left.
+            let hinted = (stub.len() + announced).min(32 * arrived).min(limit);
+            stub.reserve(hinted.max(arrived) - stub.len());
+        }
+        stub.extend_from_slice(fragment);
         Ok(self.0.take_if(|_| header.has(flag::LAST)).map(|stub| stub.into_boxed_slice().into()))
     }
 }

@@ -21,6 +21,8 @@ use crate::{Address, AddressKind, InvalidMessage, Message, utf16};
 /// The pause between attempts to connect doubles from the first figure to the second.
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
+/// The least pause in which a server can dial the program that it has a message for.
+const MAKE_WAY: Duration = Duration::from_secs(1);
 
 /// Where to connect. The name is resolved afresh each time.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -213,6 +215,9 @@ impl<H: Host> Endpoint<H> {
         now: Instant,
     ) {
         let lane = &mut self.lanes[id.0];
+        if matches!(error, Some(ConnectionError::NotOurs(_))) {
+            lane.retry = lane.retry.max(MAKE_WAY);
+        }
         lane.outgoing.disconnected(error, now);
         lane.state = State::Down { retry_at: now + lane.retry };
         lane.retry = (2 * lane.retry).clamp(FIRST_RETRY, LONGEST_RETRY);

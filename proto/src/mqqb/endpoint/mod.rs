@@ -285,6 +285,7 @@ impl<H: Host> Endpoint<H> {
         if connection.handshake.is_done() {
             let is_unsettled = |id: &MessageId| self.unsettled.contains_key(id);
             connection.acknowledge(self.config.window, is_unsettled, out, now.instant);
+            connection.check_idle(awaits_answers, now.instant);
         }
 
         connection.woken = false;

@@ -123,12 +123,15 @@ impl<H: Host> Endpoint<H> {
         packet.read(frame.bytes)?;
         let is_ack = packet.properties.class != Class::NORMAL;
         let stored = match if is_ack { self.handle_ack(id, packet, now)? } else { None } {
+            None if self.connections[id.0].refusing.is_some() => Some(Stored::Never),
             None => self.handle_message(id, packet, frame, now)?,
             handled => handled,
         };
         let Some(stored) = stored else { return Ok(false) };
         let connection = &mut self.connections[id.0];
-        connection.receipts.count(packet.recoverable.then_some(stored), now.instant);
+        if connection.refusing.is_none() {
+            connection.receipts.count(packet.recoverable.then_some(stored), now.instant);
+        }
         connection.last_message = now.instant;
         if let Some(header) = &packet.session {
             self.handle_session_header(id, header, now)?;
@@ -149,7 +152,17 @@ impl<H: Host> Endpoint<H> {
             let about = MessageId::from_bytes(packet.properties.correlation_id);
             self.offer(id, now, |lane, mut tell| lane.admin_acked(about, class, now, &mut tell))
         } else if let Some(ack) = TransactionAck::decode(packet)? {
-            self.offer(id, now, |lane, mut tell| lane.transaction_acked(&ack, now, &mut tell))
+            let lane =
+                self.offer(id, now, |lane, mut tell| lane.transaction_acked(&ack, now, &mut tell));
+            let is_ours = |lane: &super::Lane| lane.outgoing.source == ack.message.source;
+            if ack.class.is_negative()
+                && !ack.class.is_rejection()
+                && (ack.message.source == self.config.guid
+                    || self.lanes.iter().any(|(_, l)| is_ours(l)))
+            {
+                self.host.not_received(ack.message, ack.class);
+            }
+            lane
         } else {
             return Ok(None);
         };
@@ -197,6 +210,12 @@ impl<H: Host> Endpoint<H> {
         } else {
             match self.host.find(to, packet, &origin) {
                 Found::Later => return Ok(None),
+                Found::Elsewhere => {
+                    let queue =
+                        to.map_or("a queue".to_owned(), |to| crate::shown::shown(&to.to_string()));
+                    connection.refusing = Some((now.instant, queue));
+                    return Ok(Some(Stored::Never));
+                }
                 Found::NoRoom => return Err(ConnectionError::Quota),
                 Found::Discard(why) => Err(why),
                 Found::Queue { queue, transactional } => match (transactional, packet.mode()) {

@@ -105,19 +105,30 @@ impl<H: Host> Endpoint<H> {
     ) {
         let streams = &mut self.connections[id.0].streams;
         let known = streams.iter().position(|stream| stream.source == source && stream.to == to);
-        let since = known.and_then(|index| streams.swap_remove(index).timer).map_or(now, |t| t.1);
+        let known = known.map(|index| streams.swap_remove(index));
+        let since = known.as_ref().and_then(|stream| stream.timer).map_or(now, |timer| timer.1);
         let timer = (self.config.timing == AckTiming::Slow)
             .then(|| ((now + ORDER_ACK_DELAY).min(since + LONGEST_ORDER_ACK_DELAY), since));
-        streams.push(StreamWatch { source, to, acked: None, timer });
+        streams.push(StreamWatch {
+            source,
+            to,
+            acked: None,
+            reply: known.and_then(|stream| stream.reply),
+            timer,
+        });
     }
 
     pub(super) fn send_order_acks(&mut self, id: ConnectionId, now: Time) {
         let mut streams = std::mem::take(&mut self.connections[id.0].streams);
         streams.retain_mut(|stream| {
             let connection = &mut self.connections[id.0];
-            if stream.timer.is_some_and(|(time, _)| !connection.due.passed(time, now.instant)) {
+            // Each covers all before it, so none is queued behind one that waits for the window.
+            if stream.timer.is_some_and(|(time, _)| !connection.due.passed(time, now.instant))
+                || stream.reply.is_some_and(|place| connection.replies.is_waiting(place))
+            {
                 return true;
             }
+            stream.reply = None;
             let peer = connection.origin.peer;
             let is_unsettled = |id: &MessageId| self.unsettled.contains_key(id);
             let (settled, more) = self.history.settled(stream.source, &stream.to, is_unsettled);
@@ -129,13 +140,14 @@ impl<H: Host> Endpoint<H> {
                     previous: number.saturating_sub(1),
                     message: MessageId::from_bytes([0; 20]),
                 };
+                stream.reply = Some(self.connections[id.0].replies.next_place());
                 let direct = matches!(stream.to.kind(), AddressKind::Direct { .. });
                 transaction_ack(&ack, stream.source, direct.then_some(peer), |mut ack| {
                     self.send_reply(Some(id), stream.source, &mut ack, peer, now);
                 });
             }
             (stream.acked, stream.timer) = (settled, None);
-            more
+            more || stream.reply.is_some()
         });
         self.connections[id.0].streams = streams;
     }

@@ -43,9 +43,7 @@ impl Outgoing {
         }
         self.probe.answered(now);
         match index {
-            Some(index) if class.is_rejection() => {
-                self.fail(index, SendFailure::Rejected(class), now, tell);
-            }
+            Some(index) if class.is_rejection() => self.reject(index, class, now, tell),
             Some(index) if class == Class::ACK_REACH_QUEUE => {
                 self.succeed(index, tell);
                 let entry = &self.entries[index];
@@ -72,7 +70,7 @@ impl Outgoing {
             let Some(index) = self.entries.find(ticket) else { return false };
             if ack.class.is_rejection() && self.entries[index].transmitted {
                 self.probe.rejected(ticket);
-                self.fail(index, SendFailure::Rejected(ack.class), now, tell);
+                self.reject(index, ack.class, now, tell);
             }
             return true;
         }
@@ -84,7 +82,10 @@ impl Outgoing {
             let Some(header) = entry.transaction.filter(|_| entry.is_in_sequence()) else {
                 continue;
             };
-            if header.number > ack.number || !entry.transmitted {
+            // An inbox that has restarted confirms only what it is sent again.
+            let goes_again =
+                !entry.in_flight && !entry.reported && entry.terms.confirm == Confirm::Queued;
+            if header.number > ack.number || !entry.transmitted || goes_again {
                 break;
             }
             self.sequence.order_acked(header.number, now);
@@ -165,6 +166,15 @@ impl Outgoing {
         };
         self.probe.excuse(entry.ticket);
         self.probe.unanswered(entry.ticket, entry.terms.at, now);
+        self.fail(index, failure, now, tell);
+    }
+
+    fn reject(&mut self, index: usize, class: Class, now: Instant, tell: &mut impl FnMut(Outcome)) {
+        let entry = &self.entries[index];
+        let failure = match entry.resent && entry.transaction.is_some() {
+            true => SendFailure::Unconfirmed(Unconfirmed::RepeatRejected(class)),
+            false => SendFailure::Rejected(class),
+        };
         self.fail(index, failure, now, tell);
     }
 

@@ -264,7 +264,10 @@ impl<'a> Properties<'a> {
         let (size, slack) =
             if cut { (0, 0) } else { (body_size, allocated.saturating_sub(body_size)) };
         let body = r.bytes("MessageBody (MessageSize)", size as usize)?;
-        r.bytes("MessageBody (AllocationBodySize)", slack as usize)?;
+        // MS-MQMQ 2.2.19.3 does not say that the slack travels, so a packet may end without it.
+        if slack as usize <= r.rest().len() || allocated as usize > super::MAX_PACKET_SIZE {
+            r.bytes("MessageBody (AllocationBodySize)", slack as usize)?;
+        }
         r.align();
         let properties = Self {
             acks,
@@ -329,13 +332,16 @@ pub(super) fn walk_debug(r: &mut Reader<'_>) -> Decoded<()> {
     r.when(queue_type == 1, |r| r.guid("QueueIdentifier")).map(drop)
 }
 
-/// Steps over a SoapHeader (MS-MQMQ 2.2.20.7), taking each section as padded to four bytes.
+/// Steps over a SoapHeader (MS-MQMQ 2.2.20.7), whose first section may or may not be padded.
 pub(super) fn walk_soap(r: &mut Reader<'_>) -> Decoded<()> {
+    const BODY_SECTION: [u8; 2] = 0x0384u16.to_le_bytes();
     for field in ["SoapHeader.HeaderDataLength", "SoapHeader.BodyDataLength"] {
         r.u32("SoapHeader.SectionID")?;
         let units = r.u32(field)? as usize;
         r.bytes(field, units.saturating_mul(2))?;
-        r.align();
+        if !r.rest().starts_with(&BODY_SECTION) {
+            r.align();
+        }
     }
     Ok(())
 }

@@ -51,6 +51,11 @@ impl<'a> Reader<'a> {
         Self { packet, rest: packet }
     }
 
+    #[inline(always)]
+    pub(crate) fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
     pub(crate) fn offset(&self) -> usize {
         self.packet.len() - self.rest.len()
     }
