@@ -28,6 +28,14 @@ pub struct Queue {
     pub outcomes: BTreeMap<u64, Result<(), SendFailure>>,
 }
 
+pub fn pressure(messages: usize, budget: Option<usize>) -> Pressure {
+    match budget.map_or(0, |budget| messages / budget) {
+        0 => Pressure::None,
+        1 => Pressure::High,
+        _ => Pressure::Full,
+    }
+}
+
 impl Host for Queue {
     fn accept(&mut self, peer: IpAddr) -> Option<IpAddr> {
         Some(peer)
@@ -38,11 +46,7 @@ impl Host for Queue {
     }
 
     fn pressure(&self, _: usize) -> Pressure {
-        match self.budget.map_or(0, |budget| self.messages.len() / budget) {
-            0 => Pressure::None,
-            1 => Pressure::High,
-            _ => Pressure::Full,
-        }
+        pressure(self.messages.len(), self.budget)
     }
 
     fn admit(&mut self, _: usize, message: ReceivedMessage, _: &Origin) -> Admitted {
@@ -59,40 +63,49 @@ impl Host for Queue {
     }
 }
 
-/// An endpoint, and its end of the connection.
-pub struct Side {
-    pub endpoint: Endpoint<Queue>,
+/// An endpoint, and what the network lets through to it.
+pub struct Side<H = Queue> {
+    pub endpoint: Endpoint<H>,
     /// How many more bytes the network will carry to it; `None` for any number.
     pub allowance: Option<usize>,
     /// The errors with which it has ended connections.
     pub errors: Vec<ConnectionError>,
-    end: Option<End>,
 }
 
-struct End {
-    id: ConnectionId,
+/// A connection: the client's end, then the server's.
+pub type Link = [End; 2];
+
+pub struct End {
+    /// `None` once this side has closed it. What it wrote until then can still arrive.
+    id: Option<ConnectionId>,
+    /// Whether the bytes on their way to it are held up.
+    pub delayed: bool,
     frames: Frames,
     output: Output,
     flow: Flow,
     woken: bool,
 }
 
-impl Side {
-    fn new(config: Config, now: Time) -> Self {
-        let endpoint = Endpoint::new(config, Queue::default(), now);
-        Self { endpoint, allowance: None, errors: Vec::new(), end: None }
-    }
-
-    fn attach(&mut self, id: ConnectionId) {
+impl End {
+    fn new(id: ConnectionId) -> Self {
         let (frames, output) = Default::default();
-        self.end = Some(End { id, frames, output, flow: Flow::Read, woken: true });
+        Self { id: Some(id), delayed: false, frames, output, flow: Flow::Read, woken: true }
+    }
+}
+
+impl<H: Host + Default> Side<H> {
+    pub fn new(config: Config, now: Time) -> Self {
+        let endpoint = Endpoint::new(config, H::default(), now);
+        Self { endpoint, allowance: None, errors: Vec::new() }
     }
 
     /// Does what a driver would, and polls only when a driver would. False if nothing happened.
-    fn drive(&mut self, from: &mut Side, now: Time) -> bool {
-        let (Some(end), Some(far)) = (&mut self.end, &mut from.end) else { return false };
-        let count = match end.flow {
-            Flow::Read => far.output.chunk().len().min(self.allowance.unwrap_or(usize::MAX)),
+    fn drive(&mut self, end: &mut End, far: &mut End, now: Time) -> bool {
+        let Some(id) = end.id else { return false };
+        let count = match (end.flow, end.delayed) {
+            (Flow::Read, false) => {
+                far.output.chunk().len().min(self.allowance.unwrap_or(usize::MAX))
+            }
             _ => 0,
         };
         if count == 0 && !std::mem::take(&mut end.woken) {
@@ -105,17 +118,27 @@ impl Side {
             self.allowance = self.allowance.map(|left| left - count);
         }
         if count > 0 || end.flow == Flow::Pause {
-            self.endpoint.handle_input(end.id, &mut end.frames, now);
+            self.endpoint.handle_input(id, &mut end.frames, now);
         }
-        end.flow = self.endpoint.poll_transmit(end.id, &mut end.output, now);
+        end.flow = self.endpoint.poll_transmit(id, &mut end.output, now);
         true
+    }
+
+    /// Closes its end of a connection, which the other side does not notice.
+    pub fn close(&mut self, end: &mut End, now: Time) {
+        let Some(id) = end.id.take() else { return };
+        let error = self.endpoint.handle_closed(id, Some(ConnectionError::ClosedByPeer), now);
+        self.errors.extend(error.filter(|error| !matches!(error, ConnectionError::ClosedByPeer)));
     }
 }
 
-/// A client with one outgoing queue, and the server that it sends to.
-pub struct Pair {
-    pub client: Side,
-    pub server: Side,
+/// A client with an outgoing queue, and the server that it sends to.
+pub struct Pair<H = Queue> {
+    pub client: Side<H>,
+    pub server: Side<H>,
+    /// The connections that at least one side has open.
+    pub links: Vec<Link>,
+    /// Where [`submit`](Self::submit) sends.
     pub lane: LaneId,
     /// Whether attempts to connect succeed.
     pub reachable: bool,
@@ -128,37 +151,12 @@ pub struct Pair {
 }
 
 impl Pair {
-    const START_UNIX: u32 = 1_800_000_000;
-
     pub fn new(server: Config) -> Self {
-        let now = Time { instant: Instant::now(), unix: Self::START_UNIX };
-        let (mut client, server) = (Side::new(Config::default(), now), Side::new(server, now));
-        let to = r"DIRECT=TCP:127.0.0.1\private$\q".parse().unwrap();
-        let lane = client.endpoint.open_lane(Server { host: IP.to_string(), port: 1801 }, &to);
-        let (dials, elapsed) = Default::default();
-        Self { client, server, lane, reachable: true, dials, elapsed, start: now.instant, to }
-    }
-
-    pub fn now(&self) -> Time {
-        let unix = Self::START_UNIX + self.elapsed.as_secs() as u32;
-        Time { instant: self.start + self.elapsed, unix }
-    }
-
-    /// Returns the message's ticket.
-    pub fn submit(&mut self, message: Message, confirm: Confirm, timeout: Option<Duration>) -> u64 {
-        let size = Endpoint::<Queue>::check(&self.to, &message, confirm).unwrap();
-        let at = self.now().instant;
-        let terms = Submission { confirm, at, deadline: timeout.map(|timeout| at + timeout) };
-        self.client.endpoint.submit(self.lane, message, size, (true, true), &terms)
+        Self::between(Config::default(), server)
     }
 
     pub fn outcome(&self, ticket: u64) -> Option<&Result<(), SendFailure>> {
         self.client.endpoint.host.outcomes.get(&ticket)
-    }
-
-    /// How many messages the client still holds.
-    pub fn held(&self) -> usize {
-        self.client.endpoint.backlog(self.lane).messages
     }
 
     /// Receives and settles the server's message at `index`, as its application would.
@@ -169,18 +167,6 @@ impl Pair {
         Some(message)
     }
 
-    /// Breaks the connection, and loses the bytes that were on their way.
-    pub fn cut(&mut self) {
-        let now = self.now();
-        for side in [&mut self.client, &mut self.server] {
-            let Some(end) = side.end.take() else { continue };
-            let error =
-                side.endpoint.handle_closed(end.id, Some(ConnectionError::ClosedByPeer), now);
-            side.errors
-                .extend(error.filter(|error| !matches!(error, ConnectionError::ClosedByPeer)));
-        }
-    }
-
     /// Replaces the server with one that has forgotten everything.
     pub fn restart_server(&mut self, config: Config) {
         self.cut();
@@ -188,22 +174,85 @@ impl Pair {
         self.server = Side::new(config, self.now());
         self.server.endpoint.host.transactional = transactional;
     }
+}
+
+impl<H: Host + Default> Pair<H> {
+    const START_UNIX: u32 = 1_800_000_000;
+
+    pub fn between(client: Config, server: Config) -> Self {
+        let now = Time { instant: Instant::now(), unix: Self::START_UNIX };
+        let (mut client, server) = (Side::new(client, now), Side::new(server, now));
+        let (lane, to) = open_lane(&mut client.endpoint, "q");
+        let (links, dials, elapsed) = Default::default();
+        let start = now.instant;
+        Self { client, server, links, lane, reachable: true, dials, elapsed, start, to }
+    }
+
+    pub fn now(&self) -> Time {
+        let unix = Self::START_UNIX + self.elapsed.as_secs() as u32;
+        Time { instant: self.start + self.elapsed, unix }
+    }
+
+    /// Sends to the private queue of that name from now on.
+    pub fn aim_at(&mut self, queue: &str) {
+        (self.lane, self.to) = open_lane(&mut self.client.endpoint, queue);
+    }
+
+    /// Returns the message's ticket.
+    pub fn submit(&mut self, message: Message, confirm: Confirm, timeout: Option<Duration>) -> u64 {
+        self.submit_part(message, (true, true), confirm, timeout)
+    }
+
+    /// `place` is whether the message is the first and the last of its transaction.
+    pub fn submit_part(
+        &mut self,
+        message: Message,
+        place: (bool, bool),
+        confirm: Confirm,
+        timeout: Option<Duration>,
+    ) -> u64 {
+        let size = Endpoint::<H>::check(&self.to, &message, confirm).unwrap();
+        let at = self.now().instant;
+        let terms = Submission { confirm, at, deadline: timeout.map(|timeout| at + timeout) };
+        self.client.endpoint.submit(self.lane, message, size, place, &terms)
+    }
+
+    /// How many messages the client still holds.
+    pub fn held(&self) -> usize {
+        let client = &self.client.endpoint;
+        client.lanes().map(|lane| client.backlog(lane).messages).sum()
+    }
+
+    /// Breaks every connection, and loses the bytes that were on their way.
+    pub fn cut(&mut self) {
+        (0..self.links.len()).rev().for_each(|link| self.cut_link(link));
+    }
+
+    pub fn cut_link(&mut self, link: usize) {
+        let (now, [mut near, mut far]) = (self.now(), self.links.remove(link));
+        self.client.close(&mut near, now);
+        self.server.close(&mut far, now);
+    }
 
     /// Runs until nothing more happens without time passing.
     pub fn run(&mut self) {
         let now = self.now();
         for _ in 0..1_000_000 {
-            let acted = self.act(now);
-            let moved =
-                self.server.drive(&mut self.client, now) | self.client.drive(&mut self.server, now);
-            if acted || moved {
+            let mut busy = self.act(now);
+            for [near, far] in &mut self.links {
+                busy |= self.server.drive(far, near, now) | self.client.drive(near, far, now);
+            }
+            if busy {
                 continue;
             }
-            let closes = |side: &Side| side.end.as_ref().is_some_and(|end| end.flow == Flow::Close);
-            if !closes(&self.client) && !closes(&self.server) {
-                return;
+            let is_over = |link: &Link| {
+                link.iter().any(|end| end.flow == Flow::Close)
+                    || link.iter().all(|end| end.id.is_none())
+            };
+            match self.links.iter().position(is_over) {
+                Some(link) => self.cut_link(link),
+                None => return,
             }
-            self.cut();
         }
         panic!("the endpoints never come to rest");
     }
@@ -231,35 +280,40 @@ impl Pair {
 
     /// Does what the endpoints ask for. False if they ask for nothing.
     fn act(&mut self, now: Time) -> bool {
-        let (mut acted, mut dial) = (false, false);
-        for side in [&mut self.client, &mut self.server] {
+        let (mut acted, mut dials) = (false, Vec::new());
+        for (which, side) in [&mut self.client, &mut self.server].into_iter().enumerate() {
             while let Some(action) = side.endpoint.poll_action() {
                 acted = true;
-                match (action, &mut side.end) {
-                    (Action::Dial(..), _) => dial = true,
-                    (Action::Poll(_), Some(end)) => end.woken = true,
-                    _ => {}
+                match action {
+                    Action::Dial(lane, _) => dials.push(lane),
+                    Action::Poll(id) => {
+                        let ends = self.links.iter_mut().map(|link| &mut link[which]);
+                        ends.for_each(|end| end.woken |= end.id == Some(id));
+                    }
+                    Action::Timer => {}
                 }
             }
         }
-        if dial {
-            self.dial(now);
-        }
+        dials.into_iter().for_each(|lane| self.dial(lane, now));
         acted
     }
 
-    fn dial(&mut self, now: Time) {
+    fn dial(&mut self, lane: LaneId, now: Time) {
         self.dials.push(self.elapsed);
         match self.reachable.then(|| self.server.endpoint.handle_accepted(IP, IP, now)).flatten() {
             Some(accepted) => {
-                self.server.attach(accepted);
-                let dialled = self.client.endpoint.handle_dialled(self.lane, IP, IP, now);
-                self.client.attach(dialled);
+                let dialled = self.client.endpoint.handle_dialled(lane, IP, IP, now);
+                self.links.push([dialled, accepted].map(End::new));
             }
             None => {
                 let error = std::io::Error::from(std::io::ErrorKind::ConnectionRefused);
-                self.client.endpoint.handle_dial_failed(self.lane, error.into(), now);
+                self.client.endpoint.handle_dial_failed(lane, error.into(), now);
             }
         }
     }
+}
+
+fn open_lane(client: &mut Endpoint<impl Host>, queue: &str) -> (LaneId, Address) {
+    let to = format!(r"DIRECT=TCP:{IP}\private$\{queue}").parse().unwrap();
+    (client.open_lane(Server { host: IP.to_string(), port: 1801 }, &to), to)
 }

@@ -36,3 +36,14 @@ async fn a_missing_queue_is_an_error_and_is_not_created() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_queue_that_a_receiver_has_exclusively_still_has_its_depth() {
+    conform(async |t| {
+        t.fill(0..3).await;
+        let only = t.client.receiver(PLAIN).exclusive().await.unwrap();
+        assert_eq!(t.client.queue_info(PLAIN).await.unwrap().messages, 3);
+        only.close().await;
+    })
+    .await;
+}

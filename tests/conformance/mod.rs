@@ -14,6 +14,8 @@ use msmq::{Builder, Client, Delivery, Message, ReceivedMessage, Receiver, Sender
 use msmq::{activex, binary, xml};
 use msmq_mock_server::{MockServer, Queue, Reading};
 
+use crate::rig::{LONG, NOW, first, number, numbered};
+
 /// With its journal turned on.
 const PLAIN: &str = "msmq-test";
 const TRANSACTIONAL: &str = "msmq-test-tx";
@@ -27,8 +29,6 @@ const SAMPLES: &str = "msmq-test-samples";
 
 /// A wait that a test sits out.
 const SHORT: Duration = Duration::from_millis(50);
-const LONG: Duration = Duration::from_secs(60);
-const NOW: Duration = Duration::ZERO;
 
 struct Target {
     client: Client,
@@ -142,18 +142,6 @@ impl Target {
     async fn numbers(&self, queue: &str) -> Vec<usize> {
         self.browse(queue).await.iter().map(number).collect()
     }
-}
-
-fn numbered(number: usize) -> Message {
-    Message::new(number.to_string())
-}
-
-fn number(message: &ReceivedMessage) -> usize {
-    str::from_utf8(message.raw_body()).unwrap().parse().unwrap()
-}
-
-async fn first(receiver: &Receiver) -> Delivery {
-    receiver.try_receive().await.unwrap().expect("the queue is empty")
 }
 
 async fn next(receiver: &Receiver) -> Delivery {

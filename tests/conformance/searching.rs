@@ -22,6 +22,7 @@ async fn a_message_is_found_by_each_kind_of_id() {
                 let delivery = receiver.receive_by(by, NOW).await.unwrap().unwrap();
                 assert_eq!(delivery.id(), ids[n]);
                 assert!(receiver.receive_by(by, NOW).await.unwrap().is_none(), "it is held");
+                assert!(receiver.peek_by(by, NOW).await.unwrap().is_none(), "it is held");
                 delivery.ack().await.unwrap();
                 assert!(receiver.peek_by(by, NOW).await.unwrap().is_none());
             }
@@ -49,6 +50,36 @@ async fn a_cursor_sees_each_message_once_while_the_queue_changes() {
         t.fill(2..4).await;
         assert_eq!([step(LONG).await, step(NOW).await, step(NOW).await], [Some(2), Some(3), None]);
         assert_eq!(t.numbers(PLAIN).await, [2, 3]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_cursor_that_reads_ahead_skips_nothing() {
+    conform(async |t| {
+        let receiver = t.open(PLAIN).await;
+        let (mut cursor, mut seen) = (receiver.browse(), Vec::new());
+        for numbers in [0..300, 300..310, 310..400] {
+            t.fill(numbers).await;
+            while let Some(message) = cursor.next().await.unwrap() {
+                seen.push(number(&message));
+            }
+        }
+        assert_eq!(seen, Vec::from_iter(0..400));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_cancelled_peek_holds_up_no_later_call() {
+    conform(async |t| {
+        let receiver = t.open(PLAIN).await;
+        tokio::time::timeout(SHORT, receiver.peek()).await.unwrap_err();
+        for _ in 0..100 {
+            assert!(receiver.try_receive().await.unwrap().is_none());
+        }
+        t.fill(0..1).await;
+        assert_eq!(number(first(&receiver).await.message()), 0);
     })
     .await;
 }

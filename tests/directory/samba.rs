@@ -82,9 +82,12 @@ async fn samba_passes_the_lookups() {
     assert_eq!((&*theirs.label, theirs.quota_kib), ("Crème (*)", None));
     directory.create(&path, &QueueSettings::new().anyone_may_send()).await.unwrap();
     let rights = samba_tool(&["dsacl", "get", "--objectdn", &dn]);
-    for grant in
-        ["(OA;;CR;06bd3202-df3e-11d1-9c86-006008764d0e;;AN)", "(A;;RPLCLORC;;;WD)", ";;;DA)"]
-    {
+    for grant in [
+        "(OA;;CR;06bd3202-df3e-11d1-9c86-006008764d0e;;AN)",
+        "(A;;RPLORC;;;WD)",
+        "(A;;LC;;;AN)",
+        ";;;DA)",
+    ] {
         assert!(rights.contains(grant), "{rights}");
     }
     directory.delete(&path).await.unwrap();

@@ -118,3 +118,30 @@ async fn a_duplicate_has_the_id_to_tell_it_by() {
     }
     assert_eq!(server.count("q").unwrap(), 0);
 }
+
+#[tokio::test]
+async fn a_repeat_that_is_refused_does_not_deny_that_the_message_was_delivered() {
+    let (server, client) = start(mock().fault(Fault::Lose(Ack::Order))).await;
+    let sender = client.sender("tx").unwrap().confirm(Confirm::Transferred);
+    let pending = submit(&sender, 0..1, Mode::Transactional).await.remove(0);
+    server.wait_for("tx", 1).await.unwrap();
+    server.take("tx").and(server.delete_queue("tx")).unwrap();
+    server.cut(Protocol::Binary).await;
+    let error = soon(pending.into_future()).await.unwrap_err();
+    let repeat =
+        matches!(error.failure(), SendFailure::Unconfirmed(msmq::Unconfirmed::RepeatRejected(_)));
+    assert!(repeat, "{error}");
+}
+
+#[tokio::test]
+async fn a_transactional_dead_letter_is_reported_to_its_sender() {
+    let (server, client) = start(mock()).await;
+    let (sender, mut events) = (client.sender("tx").unwrap(), client.events());
+    let sent = sender.send(numbered(0, Mode::Transactional).dead_letter(true)).await.unwrap();
+    sender.flush().await.unwrap();
+    server.purge("tx").unwrap();
+    let event = soon(events.next()).await.unwrap();
+    let told =
+        matches!(event, msmq::Event::NotReceived { id, class: Class::NACK_Q_PURGED } if id == sent);
+    assert!(told, "{event:?}");
+}

@@ -6,35 +6,26 @@ mod clock;
 mod connections;
 mod restart;
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use msmq::{
-    Acks, Class, Client, Confirm, Error, Hresult, Message, Mode, NotSent, Pending, ReceivedMessage,
-    Receiver, SendFailure, Sender,
+    Acks, Class, Client, Confirm, Error, Hresult, Message, Mode, NotSent, Pending, Receiver,
+    SendFailure, Sender,
 };
 use msmq_mock_server::{Ack, Call, Discard, Fault, MockServer, Protocol};
+
+use crate::rig::{listener, mock, number, soon, stays_pending, upto};
 
 pub const MODES: [Mode; 3] = [Mode::Express, Mode::Recoverable, Mode::Transactional];
 /// A timeout that a test waits out.
 const SHORT: Duration = Duration::from_millis(200);
 const MINUTE: Duration = Duration::from_secs(60);
 
-pub fn mock() -> msmq_mock_server::Builder {
-    MockServer::builder().queue("q").transactional_queue("tx")
-}
-
 pub async fn start(mock: msmq_mock_server::Builder) -> (MockServer, Client) {
     let server = mock.start().await.unwrap();
     let client = Client::new(server.url()).unwrap();
     (server, client)
-}
-
-/// A client with the inboxes `q` and `tx`.
-pub fn listener() -> msmq::Builder {
-    let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-    Client::builder().listen(any_port).inbox("q").transactional_inbox("tx")
 }
 
 fn queue(mode: Mode) -> &'static str {
@@ -45,29 +36,12 @@ fn numbered(number: usize, mode: Mode) -> Message {
     Message::new(number.to_string()).mode(mode)
 }
 
-fn number(message: &ReceivedMessage) -> usize {
-    str::from_utf8(message.raw_body()).unwrap().parse().unwrap()
-}
-
 fn numbers(server: &MockServer, queue: &str) -> Vec<usize> {
     server.messages(queue).unwrap().iter().map(number).collect()
 }
 
-fn upto(count: usize) -> Vec<usize> {
-    (0..count).collect()
-}
-
 fn duplicates(server: &MockServer) -> usize {
     server.discards().iter().filter(|discarded| discarded.reason == Discard::Duplicate).count()
-}
-
-/// Fails the test in place of hanging it.
-pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(MINUTE, future).await.expect("nothing happened")
-}
-
-async fn stays_pending(future: impl Future) {
-    assert!(tokio::time::timeout(SHORT, future).await.is_err(), "it has completed");
 }
 
 async fn submit(sender: &Sender, numbers: std::ops::Range<usize>, mode: Mode) -> Vec<Pending> {

@@ -1,5 +1,7 @@
 //! What a restart keeps and what it loses.
 
+use std::net::Ipv4Addr;
+
 use tokio::net::TcpStream;
 
 use super::*;

@@ -14,7 +14,8 @@ use msmq_mock_server::{MockServer, Protocol};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::faults::{listener, mock, soon, start};
+use crate::faults::start;
+use crate::rig::{listener, mock, soon};
 
 const MIB: usize = 1 << 20;
 

@@ -4,7 +4,7 @@ use msmq::{Hresult, Uuid};
 use msmq_proto::rpc::remote_read::{
     self, Access, Action, CreateCursor, OpenQueue, ShareMode, StartReceive,
 };
-use msmq_proto::rpc::{ContextHandle, Fault, QueueFormat};
+use msmq_proto::rpc::{ContextHandle, Fault};
 use msmq_transport::rpc::{self, CallError, ConnectOptions};
 
 use super::*;
@@ -106,7 +106,7 @@ fn handles_cursors_and_waiting_calls_have_limits() {
         options.limits.max_in_flight = 2000;
         let address = (Ipv4Addr::LOCALHOST, server.rpc_port());
         let peer = rpc::Client::connect(address, remote_read::INTERFACE, &options).await.unwrap();
-        let queue = QueueFormat::from_address(&server.address("q").unwrap()).unwrap();
+        let queue = server.address("q").unwrap().to_queue_format().unwrap();
         let open = OpenQueue::new(queue, Access::RECEIVE, ShareMode::SHARED, Uuid::nil());
         let mut handle = ContextHandle::NULL;
         for _ in 0..1024 {

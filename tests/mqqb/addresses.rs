@@ -110,3 +110,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn invisible_marks_around_the_names_of_a_list_are_dropped() {
+    let clean: msmq::Address = r"DIRECT=OS:a\q,DIRECT=OS:b\q".parse().unwrap();
+    assert_eq!("DIRECT=OS:a\\q\u{200b},\u{feff}DIRECT=OS:b\\q".parse().ok(), Some(clean));
+}

@@ -41,6 +41,22 @@ impl Raw {
         raw
     }
 
+    /// Plays the server for the next client, up to the end of the handshake.
+    async fn accept(listener: &TcpListener) -> Self {
+        let mut raw = Self(soon(listener.accept()).await.unwrap().0, Frames::default());
+        for _ in 0..2 {
+            let request = raw.read().await.unwrap();
+            let answer = match Packet::decode(&request).unwrap() {
+                Packet::Establish(hello) => {
+                    Packet::Establish(EstablishConnection { server: SOURCE, ..hello })
+                }
+                parameters => parameters,
+            };
+            raw.0.write_all(&encode(&answer)).await.unwrap();
+        }
+        raw
+    }
+
     pub async fn send(&mut self, message: UserMessage<'_>) {
         self.0.write_all(&encode(&Packet::User(message))).await.unwrap();
     }
@@ -198,4 +214,48 @@ async fn a_message_past_a_limit_is_refused_unsent_and_the_next_goes() {
     let arrived = server.messages("q").unwrap();
     assert_eq!((arrived.len(), arrived[0].raw_body().len()), (2, largest));
     assert_eq!(arrived[1].label(), longest);
+}
+
+#[tokio::test]
+async fn a_client_with_no_inbox_leaves_another_programs_message_on_the_server() {
+    for recoverable in [false, true] {
+        let listener = TcpListener::bind(ANY_PORT).await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let client = Client::builder().server("127.0.0.1").port(port).build().unwrap();
+        let sender = client.sender("q").unwrap().confirm(msmq::Confirm::Transferred);
+        let (mut events, pending) = (client.events(), sender.submit("ours").await.unwrap());
+
+        let mut server = Raw::accept(&listener).await;
+        server.read().await.unwrap();
+        server.send(UserMessage { recoverable, ..message_to("theirs", 1, "kept") }).await;
+        server.send(message_to("theirs", 2, "kept too")).await;
+        let stored =
+            SessionHeader { read: 1, first_stored: 1, stored: 1, window: 64, ..Default::default() };
+        server.0.write_all(&encode(&Packet::SessionAck(stored))).await.unwrap();
+        pending.await.unwrap();
+
+        assert_eq!(server.read().await, None, "it closes, and acknowledges neither");
+        let event = soon(events.next()).await.unwrap();
+        assert!(
+            matches!(&event, Event::ConnectionFailed { error, .. } if error.to_string().contains("theirs"))
+        );
+    }
+}
+
+#[test]
+fn layouts_that_the_specification_leaves_open_are_read_both_ways() {
+    let plain = message_to("q", 1, "0123456789");
+    let mut slackless = encode(&Packet::User(plain)).to_vec();
+    let sizes = slackless.windows(8).position(|w| w == [10, 0, 0, 0, 10, 0, 0, 0]).unwrap();
+    slackless[sizes + 4] = 64;
+    let Ok(Packet::User(read)) = Packet::decode(&slackless) else { panic!("it is refused") };
+    assert_eq!(read.properties.body, b"0123456789");
+
+    let (header, body) = (b"\x20\x03\0\0\x01\0\0\0\0\0", b"\x84\x03\0\0\x01\0\0\0\0\0");
+    for padding in [&[][..], &[0, 0]] {
+        let soap = [header, padding, body, padding].concat();
+        let bytes = encode(&Packet::User(UserMessage { soap: Some(&soap), ..plain }));
+        let Ok(Packet::User(read)) = Packet::decode(&bytes) else { panic!("it is refused") };
+        assert_eq!(read.soap, Some(&soap[..]));
+    }
 }

@@ -16,6 +16,8 @@ use std::time::Duration;
 use msmq::{Builder, Client, Delivery, Inbox, Message, Mode, ReceivedMessage, Sender};
 use msmq_mock_server::MockServer;
 
+use crate::rig::{listener, mock as server, number, soon, upto};
+
 const MODES: [Mode; 3] = [Mode::Express, Mode::Recoverable, Mode::Transactional];
 const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 /// A timeout that a test waits out.
@@ -26,25 +28,13 @@ fn numbered(number: usize, mode: Mode) -> Message {
     Message::new(number.to_string()).mode(mode)
 }
 
-fn number(message: &ReceivedMessage) -> usize {
-    str::from_utf8(message.raw_body()).unwrap().parse().unwrap()
-}
-
 fn numbers(messages: &[ReceivedMessage]) -> Vec<usize> {
     messages.iter().map(number).collect()
-}
-
-fn upto(count: usize) -> Vec<usize> {
-    (0..count).collect()
 }
 
 /// The queue for messages of `mode`, on a [`server`] or a [`listener`].
 fn queue(mode: Mode) -> &'static str {
     if mode == Mode::Transactional { "tx" } else { "q" }
-}
-
-fn server() -> msmq_mock_server::Builder {
-    MockServer::builder().queue("q").transactional_queue("tx")
 }
 
 fn settings(server: &MockServer) -> Builder {
@@ -53,10 +43,6 @@ fn settings(server: &MockServer) -> Builder {
 
 fn sender(server: &MockServer, queue: &str) -> Sender {
     settings(server).build().unwrap().sender(queue).unwrap()
-}
-
-fn listener() -> Builder {
-    Client::builder().listen(ANY_PORT).inbox("q").transactional_inbox("tx")
 }
 
 fn inbox(client: &Client, mode: Mode) -> Inbox {
@@ -73,11 +59,6 @@ fn sender_to(port: u16, queue: &str) -> Sender {
 
 fn port(client: &Client) -> u16 {
     client.local_addr().unwrap().port()
-}
-
-/// Fails the test in place of hanging it.
-async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), future).await.expect("nothing happened")
 }
 
 async fn next(inbox: &Inbox) -> Delivery {

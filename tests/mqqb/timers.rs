@@ -266,3 +266,17 @@ proptest! {
         prop_assert!(discards.iter().all(|why| *why == Discard::Duplicate), "{:?}", discards);
     }
 }
+
+#[test]
+fn order_acks_do_not_pile_up_before_a_sender_with_slow_timers() {
+    let slow = Config { timing: AckTiming::Slow, ..Config::default() };
+    let mut pair: Pair = Pair::between(slow, Config::default());
+    pair.server.endpoint.host.transactional = true;
+    submit_all(&mut pair, 2000, Mode::Transactional, Confirm::Transferred);
+    for _ in 0..2000 {
+        pair.run();
+        pair.consume(0).unwrap();
+    }
+    pair.run_for(11 * SECOND);
+    assert!(pair.held() == 0 && all_succeeded(&pair), "{} are held", pair.held());
+}

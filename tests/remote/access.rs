@@ -131,3 +131,12 @@ async fn diagnosis_names_the_step_that_fails_and_touches_no_message() {
     }
     assert_eq!((rig.server.count("secret").unwrap(), rig.server.discards().len()), (1, 0));
 }
+
+#[tokio::test]
+async fn a_path_name_with_the_home_servers_short_name_is_the_home_servers() {
+    let rig = Rig::on(mock().name("localhost.corp.example")).await;
+    let client = rig.settings().name("localhost.corp.example").build().unwrap();
+    client.sender(r"LOCALHOST\private$\q").unwrap().send(numbered(1)).await.unwrap();
+    let delivery = first(&client.receiver(r"localhost\private$\q").await.unwrap()).await;
+    assert_eq!(number(&delivery), 1);
+}

@@ -10,15 +10,7 @@ use msmq::store::StoreError;
 use msmq::{Builder, Client, Error, Message, ReceivedMessage};
 use tempfile::TempDir;
 
-const LONG: Duration = Duration::from_secs(60);
-
-fn numbered(number: usize) -> Message {
-    Message::new(number.to_string())
-}
-
-fn number(message: &ReceivedMessage) -> usize {
-    str::from_utf8(message.raw_body()).unwrap().parse().unwrap()
-}
+use crate::rig::{LONG, mock, number, numbered};
 
 /// A client whose home server is down.
 fn offline(folder: &TempDir) -> Builder {

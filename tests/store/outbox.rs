@@ -7,10 +7,6 @@ use msmq_mock_server::{AckTiming, MockServer, Queue};
 
 use super::*;
 
-fn mock() -> msmq_mock_server::Builder {
-    MockServer::builder().queue("q").transactional_queue("tx")
-}
-
 fn online(server: &MockServer, folder: &TempDir) -> Builder {
     server.url().parse::<Builder>().unwrap().store(folder.path())
 }
