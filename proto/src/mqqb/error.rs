@@ -118,8 +118,8 @@ pub enum Unconfirmed {
     /// Its lifetime ended after it was sent, and before it was reported stored.
     #[error("its time to reach the queue ran out before the server reported it stored")]
     Expired,
-    /// A transactional message had to be sent again, and was then refused. A server checks for
-    /// duplicates last (MS-MQQB 3.1.5.8), so that says nothing of the first time.
+    /// It had to be sent again, and was then refused. That says nothing of the first time: a server
+    /// may have forgotten it, and checks for transactional duplicates last (MS-MQQB 3.1.5.8).
     #[error("it was sent twice, and the server may have taken it before it said: {0}")]
     RepeatRejected(Class),
     /// The sender was closed while waiting.

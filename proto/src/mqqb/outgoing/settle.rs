@@ -170,8 +170,7 @@ impl Outgoing {
     }
 
     fn reject(&mut self, index: usize, class: Class, now: Instant, tell: &mut impl FnMut(Outcome)) {
-        let entry = &self.entries[index];
-        let failure = match entry.resent && entry.transaction.is_some() {
+        let failure = match self.entries[index].resent {
             true => SendFailure::Unconfirmed(Unconfirmed::RepeatRejected(class)),
             false => SendFailure::Rejected(class),
         };
