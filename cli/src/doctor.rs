@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::connect::Connect;
 use crate::exit::{Failure, Outcome};
+use crate::input;
 use crate::output::Output;
-use crate::{input, moving};
 
 /// A probe that we may not take back expires after this long.
 const PROBE_LIFETIME: Duration = Duration::from_secs(10 * 60);
@@ -62,7 +62,7 @@ async fn probe(client: &Client, queue: &Address, timeout: Duration) -> Outcome<S
     let body = msmq::xml::encode("msmq doctor probe").map_err(Failure::new)?;
     let probe = Message::new(body).label("msmq doctor probe").time_to_be_received(PROBE_LIFETIME);
     let sender = client.sender(queue)?.timeout(timeout);
-    let (id, mode) = moving::send_as_either_kind(&sender, probe).await?;
+    let (id, mode) = sender.send_as_either_kind(probe).await?;
     let take_back = async {
         let found = client.receiver(queue).await?.receive_by(By::Id(id), Duration::ZERO).await?;
         match found {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::ArgGroup;
 use futures_util::future::{join_all, try_join_all};
 use msmq::{
-    Address, By, Class, Client, Delivery, LookupId, Message, MessageId, Mode, Pending,
-    ReceivedMessage, Receiver, SendError, SendFailure, Sender, Suffix,
+    Address, By, Class, Client, Delivery, LookupId, MessageId, Mode, Pending, ReceivedMessage,
+    Receiver, Sender, Suffix,
 };
 use serde::Serialize;
 
@@ -152,22 +152,6 @@ fn subqueue_move(from: &Address, to: &Address) -> Option<Option<String>> {
     (from.with_suffix(None).ok()? == to.with_suffix(None).ok()?).then_some(subqueue)
 }
 
-/// Sends a message, as the other kind if the queue rejects it for being transactional or not.
-pub async fn send_as_either_kind(
-    sender: &Sender,
-    message: Message,
-) -> Result<(MessageId, Mode), SendError> {
-    let mode = match sender.send(message.clone()).await {
-        Ok(id) => return Ok((id, message.mode)),
-        Err(error) => match error.failure() {
-            SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_MSG) => Mode::Transactional,
-            SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_Q) => Mode::Recoverable,
-            _ => return Err(error),
-        },
-    };
-    Ok((sender.send(message.mode(mode)).await?, mode))
-}
-
 impl Mover<'_> {
     async fn rehearse(&mut self, group: &[LookupId]) -> Outcome {
         for message in snapshot::peek(self.receiver, group).await? {
@@ -246,7 +230,7 @@ impl Mover<'_> {
             // The first goes alone to learn the queue's kind, so that no resend breaks the order.
             None => {
                 let sender = self.client.sender(to).map_err(stays)?;
-                let (id, mode) = send_as_either_kind(&sender, copy()?).await.map_err(stays)?;
+                let (id, mode) = sender.send_as_either_kind(copy()?).await.map_err(stays)?;
                 let transactional = mode == Mode::Transactional;
                 self.lanes.insert(to.clone(), Lane::Open { sender, transactional });
                 Ok(Some(Sent::Confirmed(id)))

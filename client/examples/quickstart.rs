@@ -26,5 +26,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let order: Order = delivery.decode()?; // picks the formatter
     println!("received {order:?}, labelled {:?}", delivery.label());
     delivery.ack().await?; // dropped instead: back in the queue
+    assert_eq!((order.id, server.count("orders")?), (42, 0));
     Ok(())
+}
+
+#[test]
+fn runs() {
+    main().unwrap();
 }

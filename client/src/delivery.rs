@@ -4,8 +4,7 @@ use std::ops::Deref;
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use msmq_proto::mqqb::{Confirm, SendFailure};
-use msmq_proto::{Address, Class, Message, MessageId, Mode, ReceivedMessage};
+use msmq_proto::{Address, Message, MessageId, ReceivedMessage};
 use serde::de::DeserializeOwned;
 
 use crate::inbox::Lent;
@@ -115,7 +114,7 @@ impl Delivery {
     ///
     /// The message is made transactional, or not, if the queue rejects it for being the other.
     pub async fn replace_with(self, message: Message, queue: &Sender) -> Result<MessageId, Error> {
-        let id = send_as_either_kind(queue, message).await?;
+        let (id, _) = queue.send_as_either_kind(message).await?;
         self.ack().await.map(|()| id)
     }
 
@@ -150,24 +149,6 @@ impl Delivery {
             _ => None,
         }
     }
-}
-
-/// Sends a confirmed message, made transactional or not if the queue rejects it for being the other.
-pub(crate) async fn send_as_either_kind(
-    queue: &Sender,
-    message: Message,
-) -> Result<MessageId, Error> {
-    let queue = queue.clone().confirm(Confirm::Queued);
-    let error = match queue.send(message.clone()).await {
-        Ok(id) => return Ok(id),
-        Err(error) => error,
-    };
-    let mode = match error.failure() {
-        SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_MSG) => Mode::Transactional,
-        SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_Q) => Mode::Recoverable,
-        _ => return Err(error.into()),
-    };
-    Ok(queue.send(message.mode(mode)).await?)
 }
 
 impl Deref for Delivery {

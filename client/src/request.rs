@@ -223,9 +223,5 @@ pub(crate) async fn reply(
     answer: Message,
 ) -> Result<MessageId, Error> {
     let queue = request.response_queue().ok_or(Error::NoResponseQueue(request.id()))?;
-    crate::delivery::send_as_either_kind(
-        &client.sender(queue)?,
-        answer.correlation_id(request.id()),
-    )
-    .await
+    Ok(client.sender(queue)?.send_as_either_kind(answer.correlation_id(request.id())).await?.0)
 }

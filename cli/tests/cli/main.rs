@@ -10,3 +10,4 @@ mod reading;
 mod sending;
 mod store;
 mod support;
+mod triggers;

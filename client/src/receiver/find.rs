@@ -19,7 +19,7 @@ const SEARCH_AGAIN: Duration = Duration::from_secs(1);
 /// Which message to get.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum By {
-    /// The one with this id. The queue is searched from the front, a call for each message.
+    /// The one with this id. The queue is searched from the front.
     Id(MessageId),
     /// The first with this correlation id, searched for likewise.
     CorrelationId(MessageId),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use msmq_proto::mqqb::{Backlog, Confirm, LaneId, NotSent, SendFailure, Server, Submission};
-use msmq_proto::{Address, InvalidMessage, Message, MessageId};
+use msmq_proto::{Address, Class, InvalidMessage, Message, MessageId, Mode};
 use tokio::sync::futures::OwnedNotified;
 use tokio::task::coop;
 use tracing::{Instrument, field};
@@ -74,6 +74,24 @@ impl Sender {
         let pending = self.submit(message).await?;
         span.record("id", field::display(pending.id()));
         pending.instrument(span).await
+    }
+
+    /// Sends to a queue whose kind is not known, always with confirmation. If the queue rejects the
+    /// message for being transactional or not, it goes again as the other. Also returns its mode.
+    pub async fn send_as_either_kind(
+        &self,
+        message: impl Into<Message>,
+    ) -> Result<(MessageId, Mode), SendError> {
+        let (queue, message) = (self.clone().confirm(Confirm::Queued), message.into());
+        let mode = match queue.send(message.clone()).await {
+            Ok(id) => return Ok((id, message.mode)),
+            Err(error) => match error.failure() {
+                SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_MSG) => Mode::Transactional,
+                SendFailure::Rejected(Class::NACK_NOT_TRANSACTIONAL_Q) => Mode::Recoverable,
+                _ => return Err(error),
+            },
+        };
+        Ok((queue.send(message.mode(mode)).await?, mode))
     }
 
     /// Hands a message to the sender, waiting only while the backlog is full. Messages go out in
