@@ -84,8 +84,16 @@ impl<'a> Decoder<'a, '_> {
                 END_ELEMENT => self.end_element()?,
                 COMMENT => {
                     let comment = self.reader.string()?;
-                    if comment.contains("--") {
-                        return Err(Error::malformed("a comment holds \"--\""));
+                    // Nothing can be escaped in a comment.
+                    let is_illegal = |c| {
+                        matches!(c, '\0'..' ' | '\u{FFFE}' | '\u{FFFF}')
+                            && !matches!(c, '\t' | '\n' | '\r')
+                    };
+                    if comment.contains("--")
+                        || comment.ends_with('-')
+                        || comment.contains(is_illegal)
+                    {
+                        return Err(Error::malformed("a comment holds what XML cannot"));
                     }
                     self.out.extend(["<!--", comment, "-->"]);
                 }
