@@ -68,5 +68,5 @@ fn main() {
     case("cli-peek-send", 10_000, programs::peek_and_send);
     case("cli-move", 10_000, programs::move_all);
     case("cli-triggers", 100, programs::triggers);
-    case("mock-program", 10_000, programs::start_mock);
+    case("mock-program", 5000, programs::start_mock);
 }

@@ -17,7 +17,7 @@ use crate::push::runtime;
 use crate::{Outcome, compare};
 
 const COUNT: usize = 40_000;
-/// Sends that may await their confirmation. JetStream is no faster with more.
+/// Sends that may await their confirmation.
 const UNCONFIRMED: usize = 1000;
 
 pub fn unsealed() -> Outcome {

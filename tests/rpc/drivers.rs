@@ -14,7 +14,6 @@ use msmq_transport::rpc::{
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::service::{Event, PASSWORD, Running, USER, listen, message};
@@ -140,12 +139,9 @@ async fn a_cut_tells_answered_lost_and_unsent_apart() {
 }
 
 #[tokio::test]
-async fn calls_outlive_the_last_handle_and_callbacks_may_call() {
+async fn calls_outlive_the_last_handle() {
     let (mut server, client) = pair(exclusive()).await;
-    drop(client.submit(&echo(1)).unwrap());
-    let again = client.clone();
-    let next = move |answer: Result<Hresult, _>| drop(again.submit(&echo(answer.unwrap().0 + 1)));
-    client.submit_with(&echo(2), next).unwrap();
+    (1..=3).for_each(|number| drop(client.submit(&echo(number)).unwrap()));
     drop(client);
     for number in 1..=3 {
         assert!(matches!(server.event().await, Event::Ran(ran) if ran == number));
@@ -156,14 +152,14 @@ async fn calls_outlive_the_last_handle_and_callbacks_may_call() {
 #[test]
 fn a_runtime_that_stops_fails_the_calls() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let (sender, mut answer) = oneshot::channel();
-    let (_reply, client) = runtime.block_on(async {
+    let (_reply, answer, client) = runtime.block_on(async {
         let (mut server, client) = pair(ServerOptions::default()).await;
-        client.submit_with(&receive(0, 1), |answer| _ = sender.send(answer)).unwrap();
-        (server.deferred().await, client)
+        let answer = client.submit(&receive(0, 1)).unwrap();
+        (server.deferred().await, answer, client)
     });
     drop(runtime);
-    assert!(matches!(answer.try_recv(), Ok(Err(CallError::Lost(Error::Closed)))));
+    let answer = futures_util::FutureExt::now_or_never(answer);
+    assert!(matches!(answer, Some(Err(CallError::Lost(Error::Closed)))));
     assert!(client.is_closed());
 }
 

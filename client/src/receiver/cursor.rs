@@ -11,13 +11,12 @@ use msmq_proto::{Hresult, ReceivedMessage};
 
 use super::fetch::{Ask, Fetched};
 use super::link::{Link, Until};
-use super::round::{Round, queue_order};
+use super::round::{LARGEST_ROUND, Round, queue_order};
 use super::session::Session;
 use crate::Error;
 
 /// The messages in a row that are fetched one by one, before a cursor starts to read ahead.
 const WARM_UP: usize = 8;
-const LARGEST_ROUND: usize = 256;
 
 /// Goes through a queue from front to back, and removes nothing.
 ///

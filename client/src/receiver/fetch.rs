@@ -122,6 +122,10 @@ impl Fetch {
         Ok(Self(Some(InFlight { session, connection, request, takes, asked, wait, answer, turn })))
     }
 
+    pub(super) fn flush(&self) {
+        self.0.iter().for_each(|call| call.connection.flush());
+    }
+
     /// The message, or `None` if there is none.
     #[inline]
     pub(super) async fn finish(mut self) -> Result<Option<Fetched>, Error> {

@@ -19,8 +19,7 @@ use msmq_proto::{Address, LookupId, ReceivedMessage};
 use crate::{Delivery, Error};
 use fetch::{Ask, Fetched};
 use link::Link;
-use round::Round;
-use stream::LARGEST_ROUND;
+use round::{LARGEST_ROUND, Round};
 
 pub use cursor::Cursor;
 pub use find::By;

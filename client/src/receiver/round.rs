@@ -9,6 +9,7 @@ use super::fetch::{Ask, Fetch, Fetched};
 use super::session::Session;
 use crate::Error;
 
+pub(super) const LARGEST_ROUND: usize = 256;
 /// A round holds about this many bytes at most, going by the sizes in the last.
 const ROUND_BYTES: usize = 4 * 1024 * 1024;
 /// And about as many messages as the consumer takes in this time, so that a slow consumer keeps
@@ -29,6 +30,8 @@ impl Round {
         for _ in 0..size {
             fetches.push(Fetch::start(session, ask).await?);
         }
+        // The server can then work on this round while our caller works on the last.
+        fetches.last().into_iter().for_each(Fetch::flush);
         Ok(Self(fetches))
     }
 

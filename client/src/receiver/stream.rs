@@ -16,8 +16,6 @@ use super::link::{Link, Until};
 use super::round::Round;
 use crate::{Delivery, Error};
 
-pub(super) const LARGEST_ROUND: usize = 64;
-
 /// A [`Receiver`]'s messages as a [`Stream`], fetched ahead and in the queue's order.
 ///
 /// It never ends. It reconnects by itself, and after an error that does not pass, such as a deleted
@@ -60,7 +58,7 @@ impl Deliveries {
         Self { receiver, stream: stream.boxed() }
     }
 
-    /// Fetches at most this many messages in a round, in place of 64, and holds at most two rounds.
+    /// Fetches at most this many messages in a round, in place of 256, and holds at most two rounds.
     /// With 0, nothing is taken from the queue until it is asked for.
     #[must_use]
     pub fn prefetch(self, messages: usize) -> Self {

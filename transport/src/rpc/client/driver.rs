@@ -25,20 +25,7 @@ use crate::rpc::{CallError, Error, read};
 /// How long calls may outlast the last handle: enough for a release sent from a `Drop`.
 const LINGER: Duration = Duration::from_secs(2);
 
-pub enum Completion {
-    Channel(oneshot::Sender<Result<Bytes, CallError>>),
-    Callback(Box<dyn FnOnce(Result<Bytes, CallError>) + Send>),
-}
-
-impl Completion {
-    /// Never call this under the lock.
-    fn complete(self, answer: Result<Bytes, CallError>) {
-        match self {
-            Self::Channel(sender) => _ = sender.send(answer),
-            Self::Callback(done) => done(answer),
-        }
-    }
-}
+type Completion = oneshot::Sender<Result<Bytes, CallError>>;
 
 pub struct Shared {
     state: Mutex<State>,
@@ -83,16 +70,12 @@ fn wake(mut state: MutexGuard<'_, State>) {
 }
 
 impl Shared {
-    pub fn submit<C: Call>(
-        &self,
-        call: &C,
-        completion: Completion,
-    ) -> Result<(), (CallError, Completion)> {
+    pub fn submit<C: Call>(&self, call: &C, completion: Completion) -> Result<(), CallError> {
         let mut state = self.state.lock();
         if let Err(error) = &state.writer {
-            return Err((CallError::NotSent(error.clone()), completion));
+            return Err(CallError::NotSent(error.clone()));
         }
-        state.connection.submit(call, completion).map_err(|refused| (CallError::Busy, refused))?;
+        state.connection.submit(call, completion).or(Err(CallError::Busy))?;
         if state.connection.pending() == 1 && state.task.is_some() {
             state.try_write();
         }
@@ -102,6 +85,13 @@ impl Shared {
             wake(state);
         }
         Ok(())
+    }
+
+    pub fn flush(&self) {
+        let mut state = self.state.lock();
+        if !state.connection.output().bytes().is_empty() {
+            state.try_write();
+        }
     }
 
     pub fn pending(&self) -> usize {
@@ -165,7 +155,7 @@ impl Driver {
     ) -> Result<Infallible, Error> {
         loop {
             while let Some(Answer { tag, outcome }) = self.next_answer(&mut input)? {
-                tag.complete(match outcome {
+                let _unawaited = tag.send(match outcome {
                     Outcome::Response(stub) => Ok(stub),
                     Outcome::Fault(fault) => Err(CallError::Fault(fault)),
                     Outcome::LogonRefused(fault) => Err(CallError::LogonRefused(fault)),
@@ -183,7 +173,7 @@ impl Driver {
 
     fn next_answer(&self, input: &mut BytesMut) -> Result<Option<Answer<Completion>>, Error> {
         let mut state = self.0.state.lock();
-        // `write_requests` is polled next, so what the completions submit needs no wake-up.
+        // `write_requests` is polled next, so what is submitted meanwhile needs no wake-up.
         state.task = None;
         Ok(state.connection.handle_input(input)?)
     }
@@ -221,7 +211,7 @@ impl Drop for Driver {
         let calls = self.0.state.lock().connection.abandon();
         for Unanswered { tag, sent } in calls {
             let failed = if sent { CallError::Lost } else { CallError::NotSent };
-            tag.complete(Err(failed(error.clone())));
+            let _unawaited = tag.send(Err(failed(error.clone())));
         }
     }
 }

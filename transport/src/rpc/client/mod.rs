@@ -16,7 +16,7 @@ use msmq_proto::rpc::{Binding, Call, GroupId};
 use tokio::sync::oneshot;
 
 pub use connect::{Auth, ConnectOptions};
-use driver::{Completion, Shared};
+use driver::Shared;
 
 use super::{CallError, Error};
 
@@ -64,22 +64,19 @@ impl Client {
     ///
     /// It fails only with [`CallError::NotSent`] or [`CallError::Busy`].
     pub fn submit<C: Call>(&self, call: &C) -> Result<Pending<C::Response>, CallError> {
+        if !self.0.binding.interface.serves(&C::INTERFACE) {
+            let unbound = msmq_proto::rpc::Error::InterfaceRejected(C::INTERFACE);
+            return Err(CallError::NotSent(unbound.into()));
+        }
         let (sender, answer) = oneshot::channel();
-        self.start(call, Completion::Channel(sender))?;
+        self.0.shared.submit(call, sender)?;
         Ok(Pending { answer, _client: self.clone(), response: PhantomData })
     }
 
-    /// Like [`submit`](Self::submit), but hands the answer to `done`, which runs exactly once
-    /// unless this returns an error.
-    ///
-    /// `done` runs on the connection's task, never inside a method of the client. It may submit
-    /// calls, and must not block.
-    pub fn submit_with<C: Call>(
-        &self,
-        call: &C,
-        done: impl FnOnce(Result<C::Response, CallError>) + Send + 'static,
-    ) -> Result<(), CallError> {
-        self.start(call, Completion::Callback(Box::new(|stub| done(decode(stub)))))
+    /// Writes what has been submitted now, as far as the socket takes it, in place of when the
+    /// connection's task next runs.
+    pub fn flush(&self) {
+        self.0.shared.flush();
     }
 
     /// The association group, for [`ConnectOptions::group`]. `None` if the server named none.
@@ -121,15 +118,6 @@ impl Client {
             }
             ended.await;
         }
-    }
-
-    fn start<C: Call>(&self, call: &C, completion: Completion) -> Result<(), CallError> {
-        if !self.0.binding.interface.serves(&C::INTERFACE) {
-            let unbound = msmq_proto::rpc::Error::InterfaceRejected(C::INTERFACE);
-            return Err(CallError::NotSent(unbound.into()));
-        }
-        // A refused callback is dropped here, outside the lock: what it owns may submit in turn.
-        self.0.shared.submit(call, completion).map_err(|(error, _completion)| error)
     }
 }
 

@@ -18,7 +18,7 @@ use crate::rpc::{Error, read};
 
 /// Answers gather until the input runs out or they reach this size. The client can then work on
 /// some while we seal the rest.
-const WRITE_AT: usize = 32 << 10;
+const WRITE_AT: usize = 16 << 10;
 /// How many calls are shuffled together at most.
 const MAX_BATCH: usize = 256;
 
