@@ -1,5 +1,6 @@
 //! A durable outbox and inbox, in one folder.
 
+mod batch;
 mod disk;
 mod error;
 mod inbox_tables;
