@@ -91,3 +91,16 @@ fn addresses_become_the_queue_formats_of_the_specification() {
     }
     assert_eq!(QueueFormat { id: direct(r"OS:h\q"), suffix_and_flags: 0x82 }.to_address(), None);
 }
+
+#[test]
+fn messages_whose_sender_gave_no_id_can_still_be_told_apart() {
+    let mut data = headers(false, 0);
+    data[16..32].fill(0);
+    let (kind, full_size) = (SectionType::FULL_PACKET, data.len() as u32);
+    let id = |sequence_id| {
+        let sections = vec![Section { kind, full_size, data: data.clone().into() }];
+        let answer = StartReceiveResponse { sections, sequence_id, ..Default::default() };
+        ReceivedMessage::pulled(&answer).unwrap().id()
+    };
+    assert!(id(9) == id(9) && id(9) != id(10));
+}

@@ -80,7 +80,12 @@ impl ReceivedMessage {
     /// pins no read buffer.
     #[doc(hidden)]
     pub fn pulled(answer: &StartReceiveResponse) -> Result<Self, DecodeError> {
-        let (headers, left_out) = UserMessage::decode_pulled(&answer.sections)?;
+        let (mut headers, left_out) = UserMessage::decode_pulled(&answer.sections)?;
+        // All that come over HTTP from a sender other than MSMQ have one id, with a nil GUID
+        // (MC-MQSRM 3.1.5.1.1), and whoever deduplicates by id would drop all but the first.
+        if headers.source.is_nil() {
+            headers.source = Uuid::from_u64_pair(answer.arrive_time.into(), answer.sequence_id);
+        }
         if headers.size() > MAX_PACKET_SIZE {
             return invalid("SectionSize", headers.size() as u32, "at most 4 MiB and the trailers");
         }
@@ -140,7 +145,8 @@ impl ReceivedMessage {
         self.packet.len()
     }
 
-    /// The id, which stays the same when the message is delivered again.
+    /// The id, which stays the same when the message is delivered again. A message whose sender gave
+    /// it none, as is possible over HTTP, has one made of its time of arrival and its lookup id.
     pub fn id(&self) -> MessageId {
         UserMessage::id_in(&self.packet)
     }
