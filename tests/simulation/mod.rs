@@ -54,6 +54,14 @@ fn nothing_is_lost_under_faults() {
     }
 }
 
+/// Each of these once showed a fault.
+#[test]
+fn rare_seeds_pass() {
+    for seed in [777, 22_761] {
+        assert!(run(seed..seed + 1).contains_key("refused"));
+    }
+}
+
 #[test]
 fn a_seed_always_gives_the_same_run() {
     assert_eq!(run(0..10), run(0..10));

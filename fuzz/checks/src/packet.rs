@@ -89,7 +89,14 @@ fn survives(packet: Packet<'_>, choice: u8) {
     let pulled = pull(sent.to_sections(&layout(choice))).unwrap();
     read_everything(&pulled);
     let facts = |m: &ReceivedMessage| {
-        ((!sent.source.is_nil()).then(|| m.id()), m.label(), m.mode(), m.body_len(), m.destination(), m.extension().to_vec())
+        (
+            (!sent.source.is_nil()).then(|| m.id()),
+            m.label(),
+            m.mode(),
+            m.body_len(),
+            m.destination(),
+            m.extension().to_vec(),
+        )
     };
     assert_eq!(facts(&pulled), facts(&pushed));
     if layout(choice).limit == u32::MAX {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::handshake::Handshake;
 use super::history::Position;
 use super::packet::{AddressCache, Packet, SessionHeader};
-use super::receipts::Receipts;
+use super::receipts::{Receipts, Stored};
 use super::replies::Replies;
 use super::window::Window;
 use super::{Config, ConnectionError, Due, LaneId, Origin, Output};
@@ -139,8 +139,13 @@ impl Connection {
             || !self.congested.is_empty()
             || self.replies.is_backed_up()
             || self.receipts.unreported() >= MOST_UNREPORTED;
+        // A sender that is told "stored" first has let go of the message that the rejection is about.
+        let is_held = |stored: Stored| match stored {
+            Stored::WhenSettled(id) if is_unsettled(&id) => true,
+            _ => self.replies.owes_rejection(),
+        };
         while out.has_room()
-            && let Some(header) = self.receipts.poll(withhold, &is_unsettled, now, &mut self.due)
+            && let Some(header) = self.receipts.poll(withhold, is_held, now, &mut self.due)
         {
             let (sent, sent_recoverable) =
                 (self.window.sent as u16, self.window.sent_recoverable as u16);

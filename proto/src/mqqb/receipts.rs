@@ -91,7 +91,7 @@ impl Receipts {
     pub(super) fn poll(
         &mut self,
         withhold: bool,
-        is_unsettled: impl Fn(&MessageId) -> bool,
+        is_held: impl Fn(Stored) -> bool,
         now: Instant,
         due: &mut Due,
     ) -> Option<SessionHeader> {
@@ -106,7 +106,7 @@ impl Receipts {
         let mut bit = 0;
         while bit < BITMAP
             && let Some(&(position, stored)) = self.unreported.front()
-            && !matches!(stored, Stored::WhenSettled(id) if is_unsettled(&id))
+            && !is_held(stored)
         {
             self.unreported.pop_front();
             if !matches!(stored, Stored::Never) {

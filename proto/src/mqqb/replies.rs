@@ -13,6 +13,7 @@ use super::{Due, Output};
 pub(super) struct Reply {
     pub(super) packet: Bytes,
     pub(super) recoverable: bool,
+    pub(super) rejects: bool,
 }
 
 #[derive(Debug, Default)]
@@ -22,6 +23,8 @@ pub(super) struct Replies {
     /// The tag of the front of `sent`.
     first: u64,
     bytes: usize,
+    /// How many of `waiting` reject a message.
+    rejections: usize,
 }
 
 impl Replies {
@@ -42,6 +45,10 @@ impl Replies {
         self.waiting.is_empty()
     }
 
+    pub(super) fn owes_rejection(&self) -> bool {
+        self.rejections > 0
+    }
+
     pub(super) fn next_place(&self) -> u64 {
         self.first + (self.sent.len() + self.waiting.len()) as u64
     }
@@ -52,6 +59,7 @@ impl Replies {
 
     pub(super) fn push(&mut self, reply: Reply) {
         self.bytes += reply.packet.len();
+        self.rejections += usize::from(reply.rejects);
         self.waiting.push_back(reply);
     }
 
@@ -85,6 +93,7 @@ impl Replies {
             if recoverable {
                 UserMessage::make_recoverable(&mut out.tail[start..]);
             }
+            self.rejections -= usize::from(reply.rejects);
             self.sent.push_back(self.waiting.pop_front());
         }
     }

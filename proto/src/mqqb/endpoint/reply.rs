@@ -165,7 +165,8 @@ impl<H: Host> Endpoint<H> {
         if self.host.intercept(ack, sender, peer) {
             return;
         }
-        let reply = Reply { packet: self.reply_keeper.encode(ack), recoverable: ack.recoverable };
+        let (recoverable, rejects) = (ack.recoverable, ack.properties.class.is_rejection());
+        let reply = Reply { packet: self.reply_keeper.encode(ack), recoverable, rejects };
         match via {
             Some(id) => self.connections[id.0].replies.push(reply),
             None => {
