@@ -127,7 +127,7 @@ impl Client {
             #[cfg(feature = "directory")]
             locator: locator.clone(),
             allowed: settings.allowed,
-            listens: settings.listen.is_some(),
+            listen: settings.listen.map(|address| address.ip()),
             queues,
             outcomes: Outcomes::new(config.guid),
             progress: Signal::default(),

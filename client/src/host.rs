@@ -22,7 +22,7 @@ pub(crate) type Node = msmq_transport::mqqb::Node<Local>;
 #[derive(Debug)]
 pub(crate) struct Local {
     pub(crate) allowed: Vec<IpNet>,
-    pub(crate) listens: bool,
+    pub(crate) listen: Option<IpAddr>,
     pub(crate) queues: Queues,
     pub(crate) outcomes: Outcomes,
     /// Raised when an outgoing queue lets go of messages.
@@ -79,7 +79,9 @@ impl Host for Local {
             None if !origin.dialled && self.queues.none_yet() => Found::Later,
             // A server may use any connection from our address (MS-MQQB 2.1.1), and another
             // program there may be the one that listens.
-            None if !self.listens && packet.properties.class == Class::NORMAL => Found::Elsewhere,
+            None if self.listen.is_none() && packet.properties.class == Class::NORMAL => {
+                Found::Elsewhere
+            }
             None => Found::Discard(Discard::NoSuchQueue),
         }
     }
@@ -154,6 +156,11 @@ impl Host for Local {
 }
 
 impl Program for Local {
+    // Confirmations are addressed to it, and a server uses a connection only if that comes from there.
+    fn source(&self) -> Option<IpAddr> {
+        self.listen.filter(|ip| !ip.is_unspecified())
+    }
+
     #[cfg(feature = "directory")]
     fn locate(&self, destination: &Address) -> Option<msmq_transport::mqqb::Locating> {
         let locator = self.locator.clone().filter(|_| crate::client::is_by_guid(destination))?;

@@ -271,3 +271,14 @@ async fn its_own_administration_queue_needs_confirm_transferred() {
     );
     assert!(own, "{error}");
 }
+
+// Other systems have only the one loopback address.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_client_dials_from_the_address_that_it_listens_on() {
+    let server = server().start().await.unwrap();
+    let client = settings(&server).listen("127.0.0.2:0".parse().unwrap()).build().unwrap();
+    // The mock has no route to it, so the confirmation can come only on our own connection.
+    client.sender("q").unwrap().send("text").await.unwrap();
+    assert_eq!(server.count("q").unwrap(), 1);
+}

@@ -168,7 +168,9 @@ impl Ledger {
             let express = record.batch.mode == Mode::Express && record.forgotten;
             // Only a sender that was promised no more than the transfer may miss a refusal.
             let confirmed = record.succeeded && record.batch.confirm == Confirm::Queued;
-            let refused = record.refused && !confirmed;
+            // So may one whose resend a restarted inbox refuses, if the refusal is overtaken on another
+            // connection. That inbox has handed the message to its own program.
+            let refused = record.refused && (!confirmed || record.forgotten);
             assert!(record.consumed || handed_back || express || refused, "lost: {record:#?}");
         }
     }

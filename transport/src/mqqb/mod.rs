@@ -6,14 +6,14 @@ mod socket;
 
 use std::fmt;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use msmq_proto::mqqb::{Action, Config, ConnectionError, Endpoint, Host, LaneId, Server};
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::{timeout, timeout_at};
@@ -39,6 +39,11 @@ pub trait Program: Host + Sized + Send + 'static {
     /// What to read and write a new connection through, whichever side opened it.
     fn socket(&mut self, stream: TcpStream) -> impl Socket + use<Self> {
         stream
+    }
+
+    /// The address to dial from, if it is not the system's choice.
+    fn source(&self) -> Option<IpAddr> {
+        None
     }
 
     /// Finds the server to dial for `destination`, if it is not the one that its lane names.
@@ -228,7 +233,8 @@ impl<P: Program> Node<P> {
                 }
             };
         }
-        let (connected, now) = (connect(&server).await, self.0.clock.now());
+        let source = self.with(|endpoint| endpoint.host.source());
+        let (connected, now) = (connect(&server, source).await, self.0.clock.now());
         match connected {
             Ok((peer, local, stream)) => {
                 let id = self.with(|e| e.handle_dialled(lane, peer.ip(), local.ip(), now));
@@ -246,9 +252,17 @@ impl<P: Program> Node<P> {
 
 /// The peer's address, ours, and the stream. Each of the server's addresses has its own time
 /// limit, as Windows computers often register one that a firewall leaves unanswered.
-async fn connect(server: &Server) -> io::Result<(SocketAddr, SocketAddr, TcpStream)> {
-    let attempt = async |peer| {
-        let stream = timeout(DIAL_TIMEOUT, TcpStream::connect(peer)).await??;
+async fn connect(
+    server: &Server,
+    source: Option<IpAddr>,
+) -> io::Result<(SocketAddr, SocketAddr, TcpStream)> {
+    let attempt = async |peer: SocketAddr| {
+        let socket = if peer.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        let kind = |ip: IpAddr| (ip.is_ipv4(), ip.is_loopback());
+        if let Some(source) = source.filter(|ip| kind(*ip) == kind(peer.ip())) {
+            socket.bind((source, 0).into())?;
+        }
+        let stream = timeout(DIAL_TIMEOUT, socket.connect(peer)).await??;
         match stream.local_addr()? {
             // TCP lets a socket reach itself through a local port on which nobody listens.
             local if local == peer => Err(io::ErrorKind::ConnectionRefused.into()),
