@@ -138,7 +138,9 @@ impl Worker {
     /// retry may want it.
     #[inline]
     async fn take(&self, intake: &mut Intake) -> Option<Delivery> {
-        drop(self.slots.acquire().await);
+        if self.slots.available_permits() == 0 {
+            drop(self.slots.acquire().await);
+        }
         let taken = intake.for_handler(&self.notes, Duration::MAX, true, self.settings.ordered);
         taken.await.map_err(|error| self.fail(error)).ok()?
     }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures_util::future::{Either, FutureExt};
 use msmq_proto::{MessageId, Suffix};
 use uuid::Uuid;
 
@@ -16,16 +17,19 @@ const PARK_AGAIN: (Duration, Duration) = (Duration::from_secs(1), Duration::from
 const STAND_BACK: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
 
 impl Worker {
+    /// Not an `async fn`, whose future would hold the delivery twice: one is allocated for each message.
     #[inline]
-    pub(crate) async fn settle(&self, delivery: Delivery, verdict: Verdict) {
+    pub(crate) fn settle(&self, delivery: Delivery, verdict: Verdict) -> impl Future<Output = ()> {
         let id = delivery.id();
-        let settled = match verdict {
-            Verdict::Done => delivery.ack().await,
-            Verdict::Later => Box::pin(delivery.release()).await,
-            Verdict::GiveUp(failure) => return Box::pin(self.park(delivery, failure)).await,
+        let note = move |settled: Result<(), Error>| {
+            if let Err(error) = settled {
+                tracing::warn!(queue = %self.queue.address, %id, %error, "a message may come again");
+            }
         };
-        if let Err(error) = settled {
-            tracing::warn!(queue = %self.queue.address, %id, %error, "a message may come again");
+        match verdict {
+            Verdict::Done => Either::Left(delivery.ack().map(note)),
+            Verdict::Later => Either::Right(delivery.release().map(note).boxed()),
+            Verdict::GiveUp(failure) => Either::Right(self.park(delivery, failure).boxed()),
         }
     }
 

@@ -127,8 +127,8 @@ impl Worker {
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
         let (id, policy) = (message.id(), &self.settings.policy);
-        let noted = self.notes.get(id);
-        let (mut is_noted, mut note) = (noted.is_some(), noted.unwrap_or_default());
+        let (mut is_noted, mut note) =
+            self.notes.get(id).map_or_else(Default::default, |note| (true, note));
         match self.standing(id).await {
             Some(Standing::Handled) => return Verdict::Done,
             Some(Standing::Failed(failures)) if note.refusals == 0 => note.failures = failures,

@@ -1,12 +1,13 @@
 //! Sending while the other side is down.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use msmq_proto::mqqb::{Confirm, Server};
 use msmq_proto::{Address, InvalidMessage, Message, MessageId};
 use tokio::sync::oneshot;
+use tokio::task::coop;
 
 use super::error::LONGEST_KEY;
 use super::spool::{Offer, Request};
@@ -103,6 +104,9 @@ impl Future for Storing {
     type Output = Result<MessageId, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(cx).map(|answer| Ok(answer.unwrap_or(Err(StoreError::Closed))?))
+        // One commit answers hundreds, which would spend the budget of a task that awaits them all.
+        pin!(coop::unconstrained(&mut self.0))
+            .poll(cx)
+            .map(|answer| Ok(answer.unwrap_or(Err(StoreError::Closed))?))
     }
 }

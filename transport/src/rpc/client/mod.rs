@@ -6,7 +6,7 @@ mod driver;
 use std::fmt;
 use std::marker::PhantomData;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -14,6 +14,7 @@ use bytes::Bytes;
 use msmq_proto::rpc::ndr::Ndr;
 use msmq_proto::rpc::{Binding, Call, GroupId};
 use tokio::sync::oneshot;
+use tokio::task::coop;
 
 pub use connect::{Auth, ConnectOptions};
 use driver::Shared;
@@ -140,7 +141,8 @@ impl<R: Ndr> Future for Pending<R> {
     type Output = Result<R, CallError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let answer = Pin::new(&mut self.answer).poll(cx);
+        // A task that awaits hundreds would otherwise spend its budget, and poll the rest in vain.
+        let answer = pin!(coop::unconstrained(&mut self.answer)).poll(cx);
         answer.map(|answer| decode(answer.unwrap_or(Err(CallError::Lost(Error::Closed)))))
     }
 }
