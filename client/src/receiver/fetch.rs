@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use msmq_proto::mqqb::packet::MAX_PACKET_SIZE;
 use msmq_proto::rpc::remote_read::{Action, StartReceive, StartReceiveResponse};
 use msmq_proto::{Hresult, LookupId, ReceivedMessage};
@@ -166,7 +167,12 @@ impl InFlight {
     #[inline]
     async fn answer(&mut self) -> Result<StartReceiveResponse, Error> {
         let Some(pending) = &mut self.answer else { return Err(Error::Closed) };
-        let answer = self.session.target.server.answer(&self.connection, self.wait, pending).await;
+        // In a round most have come already, and need no timer.
+        let answer = match pending.now_or_never() {
+            Some(Ok(answer)) => Ok(answer),
+            Some(Err(e)) => Err(self.session.target.server.error(self.connection.peer().port(), e)),
+            None => self.session.target.server.answer(&self.connection, self.wait, pending).await,
+        };
         self.answer = None;
         answer
     }

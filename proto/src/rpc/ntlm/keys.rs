@@ -73,8 +73,25 @@ impl Direction {
         Self { mac, cipher: keyed(&derive(session_key, direction, "sealing")), sequence: 0 }
     }
 
-    fn checksum(&self, clear: &[u8]) -> Key {
-        finish(self.mac.clone(), &[&self.sequence.to_le_bytes(), clear])
+    /// Passes the secret through `step`, which gives the checksum its clear text and runs the cipher.
+    /// A block at a time, as the processor can overlap the two.
+    #[inline]
+    fn checksum(
+        &mut self,
+        pdu: &mut [u8],
+        secret: Range<usize>,
+        step: impl Fn(&mut Hmac<Md5>, &mut Rc4, &mut [u8]),
+    ) -> Key {
+        let mut mac = self.mac.clone();
+        mac.update(&self.sequence.to_le_bytes());
+        mac.update(&pdu[..secret.start]);
+        // So that the blocks are MD5's own, and need no copying.
+        let start = secret.end.min((secret.start + 4).next_multiple_of(64) - 4);
+        step(&mut mac, &mut self.cipher, &mut pdu[secret.start..start]);
+        for block in pdu[start..secret.end].chunks_mut(64) {
+            step(&mut mac, &mut self.cipher, block);
+        }
+        finish(mac, &[&pdu[secret.end..]])
     }
 
     /// `NTLMSSP_MESSAGE_SIGNATURE` (2.2.2.9.2, 3.4.4.2). The cipher must have passed the message.
@@ -112,15 +129,20 @@ impl Sealer for Session {
         secret: Range<usize>,
         token: &mut [u8],
     ) -> Result<(), Error> {
-        let checksum = self.outgoing.checksum(pdu);
-        self.outgoing.cipher.apply_keystream(&mut pdu[secret]);
+        let checksum = self.outgoing.checksum(pdu, secret, |mac, cipher, block| {
+            mac.update(block);
+            cipher.apply_keystream(block);
+        });
         token.copy_from_slice(&self.outgoing.signature(checksum));
         Ok(())
     }
 
     fn unseal(&mut self, pdu: &mut [u8], secret: Range<usize>, token: &[u8]) -> Result<(), Error> {
-        self.incoming.cipher.apply_keystream(&mut pdu[secret]);
-        let expected = self.incoming.signature(self.incoming.checksum(pdu));
+        let checksum = self.incoming.checksum(pdu, secret, |mac, cipher, block| {
+            cipher.apply_keystream(block);
+            mac.update(block);
+        });
+        let expected = self.incoming.signature(checksum);
         if same(&expected, token) { Ok(()) } else { Err(Error::BadSignature) }
     }
 }
