@@ -33,6 +33,7 @@ struct Record {
     /// The life of the server in which it was last admitted.
     admitted: Option<usize>,
     refused: bool,
+    expired: bool,
     consumed: bool,
     /// Whether a server that held it has been restarted.
     forgotten: bool,
@@ -71,6 +72,7 @@ impl Ledger {
             failure,
             admitted,
             refused,
+            expired: false,
             consumed,
             forgotten,
         });
@@ -109,6 +111,7 @@ impl Ledger {
 
     pub fn discarded(&mut self, message: &ReceivedMessage, why: Discard) {
         self.record(message).refused |= why.class().is_some();
+        self.record(message).expired |= why == Discard::Expired;
         self.count(match why {
             Discard::Duplicate => "dropped as a duplicate",
             Discard::OutOfOrder => "dropped as out of order",
@@ -168,9 +171,9 @@ impl Ledger {
             let express = record.batch.mode == Mode::Express && record.forgotten;
             // Only a sender that was promised no more than the transfer may miss a refusal.
             let confirmed = record.succeeded && record.batch.confirm == Confirm::Queued;
-            // So may one whose resend a restarted inbox refuses, if the refusal is overtaken on another
-            // connection. That inbox has handed the message to its own program.
-            let refused = record.refused && (!confirmed || record.forgotten);
+            // So may one whose resend has expired when it reaches a restarted inbox, if the refusal is
+            // overtaken on another connection. That inbox has handed the message to its own program.
+            let refused = record.refused && (!confirmed || record.forgotten && record.expired);
             assert!(record.consumed || handed_back || express || refused, "lost: {record:#?}");
         }
     }
