@@ -67,6 +67,22 @@ impl Round {
     }
 }
 
+/// Guesses how many messages a queue has, from what rounds have found. A call that finds none costs
+/// nearly as much as one that does, so once the queue has run short the guess grows from there in
+/// steps that start small.
+#[derive(Debug, Default)]
+pub(super) struct Supply {
+    step: usize,
+}
+
+impl Supply {
+    /// How many to ask for, after `asked` calls have brought `found` messages.
+    pub(super) fn expect(&mut self, asked: usize, found: usize) -> usize {
+        self.step = if found < asked { 0 } else { (2 * self.step).clamp(1, found.max(1)) };
+        found + self.step
+    }
+}
+
 pub(super) fn queue_order(message: &ReceivedMessage) -> u64 {
     message.lookup_id().map_or(0, |id| id.0)
 }

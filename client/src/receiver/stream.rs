@@ -13,7 +13,7 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use super::Receiver;
 use super::fetch::{Ask, Fetched};
 use super::link::{Link, Until};
-use super::round::Round;
+use super::round::{Round, Supply};
 use crate::{Delivery, Error};
 
 /// A [`Receiver`]'s messages as a [`Stream`], fetched ahead and in the queue's order.
@@ -32,6 +32,7 @@ struct Prefetcher {
     ready: VecDeque<Fetched>,
     ahead: Round,
     largest: usize,
+    supply: Supply,
     /// What the last round and the queue's depth allow for the next; zero if the queue ran dry.
     size: usize,
     /// What the consumer's pace allows.
@@ -47,6 +48,7 @@ impl Deliveries {
             ready: VecDeque::new(),
             ahead: Round::default(),
             largest,
+            supply: Supply::default(),
             size: 0,
             paced: 0,
             filled: (Instant::now(), 0),
@@ -103,7 +105,7 @@ impl Prefetcher {
                 |f: &Fetched| f.hold.as_ref().is_some_and(|hold| hold.is_fresh(Instant::now()));
             return Ok(fetched.filter(fresh).and_then(Fetched::into_delivery));
         }
-        self.size = if round.len() == asked { Round::next_size(&round) } else { round.len() };
+        self.size = Round::next_size(&round).min(self.supply.expect(asked, round.len()));
         self.filled = (Instant::now(), round.len());
         self.ready = round.into();
         self.fetch_ahead().await;
