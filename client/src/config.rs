@@ -106,7 +106,8 @@ impl Builder {
         Self { inbox_budget: bytes.max(1), ..self }
     }
 
-    /// How long a send, a close or a remote call waits, in place of 30 seconds.
+    /// How long a send, a close or a remote call waits, in place of 30 seconds. A remote call's
+    /// time counts from when those ahead of it on its connection are answered.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

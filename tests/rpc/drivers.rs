@@ -1,6 +1,6 @@
 //! Our client against our server, for what the drivers add to the protocol.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use msmq_proto::Hresult;
@@ -261,4 +261,50 @@ async fn half_a_pdu_times_out_in_either_role() {
     }
     assert!(matches!(client.unwrap().closed().await, Error::Stalled(BRIEF)));
     assert!(matches!(server.endings.recv().await, Some(Err(Error::Stalled(BRIEF)))));
+}
+
+async fn impatient() -> (Running, Client) {
+    let server = Running::start(AuthLevel::NONE, ServerOptions::default()).await;
+    let options = ConnectOptions { call_timeout: BRIEF, ..Default::default() };
+    let client = connect(&server, &options).await.unwrap();
+    (server, client)
+}
+
+/// How long a call that is never answered takes to fail, on a connection of its own.
+async fn time_out(wait: Duration) -> Duration {
+    let ((_server, client), start) = (impatient().await, Instant::now());
+    let answer = client.submit_waiting(&receive(0, 1), wait).unwrap().await;
+    assert!(matches!(answer, Err(CallError::Lost(Error::Stalled(BRIEF)))) && client.is_closed());
+    start.elapsed()
+}
+
+#[tokio::test]
+async fn an_overdue_call_ends_its_connection_even_after_an_idle_spell() {
+    let (_server, client) = impatient().await;
+    client.call(&echo(1)).await.unwrap();
+    assert!(time_out(2 * BRIEF).await >= 3 * BRIEF);
+    assert!(!client.is_closed());
+    let answer = client.call(&receive(0, 1)).await;
+    assert!(matches!(answer, Err(CallError::Lost(Error::Stalled(BRIEF)))));
+}
+
+#[tokio::test]
+async fn a_call_is_timed_from_the_answer_to_the_one_before() {
+    let (mut server, client) = impatient().await;
+    let slow = client.submit_waiting(&receive(0, 1), Duration::MAX).unwrap();
+    let behind = client.submit(&receive(0, 1)).unwrap();
+    time_out(BRIEF).await;
+    let start = Instant::now();
+    assert!(server.deferred().await.answer(message(1)));
+    assert_eq!(slow.await.unwrap(), message(1));
+    assert!(matches!(behind.await, Err(CallError::Lost(Error::Stalled(BRIEF)))));
+    assert!(start.elapsed() >= BRIEF);
+}
+
+#[tokio::test]
+async fn answers_to_later_calls_do_not_hide_an_overdue_one() {
+    let (_server, client) = impatient().await;
+    let overdue = client.submit(&receive(0, 1)).unwrap();
+    while client.call(&echo(1)).await.is_ok() {}
+    assert!(matches!(overdue.await, Err(CallError::Lost(Error::Stalled(BRIEF)))));
 }

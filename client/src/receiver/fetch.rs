@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
 use msmq_proto::mqqb::packet::MAX_PACKET_SIZE;
 use msmq_proto::rpc::remote_read::{Action, StartReceive, StartReceiveResponse};
 use msmq_proto::{Hresult, LookupId, ReceivedMessage};
@@ -62,7 +61,6 @@ struct InFlight {
     request: u32,
     takes: bool,
     asked: Instant,
-    wait: Duration,
     /// `None` once the answer is lost.
     answer: Option<Pending<StartReceiveResponse>>,
     /// Held by a call that may block.
@@ -116,11 +114,11 @@ impl Fetch {
             max_compound_size: most,
         };
         let asked = Instant::now();
-        let answer = connection.submit(&call);
+        let answer = connection.submit_waiting(&call, wait);
         let answer =
             Some(answer.map_err(|e| session.target.server.error(connection.peer().port(), e))?);
         let (session, takes) = (Arc::clone(session), ask.takes());
-        Ok(Self(Some(InFlight { session, connection, request, takes, asked, wait, answer, turn })))
+        Ok(Self(Some(InFlight { session, connection, request, takes, asked, answer, turn })))
     }
 
     pub(super) fn flush(&self) {
@@ -167,14 +165,10 @@ impl InFlight {
     #[inline]
     async fn answer(&mut self) -> Result<StartReceiveResponse, Error> {
         let Some(pending) = &mut self.answer else { return Err(Error::Closed) };
-        // In a round most have come already, and need no timer.
-        let answer = match pending.now_or_never() {
-            Some(Ok(answer)) => Ok(answer),
-            Some(Err(e)) => Err(self.session.target.server.error(self.connection.peer().port(), e)),
-            None => self.session.target.server.answer(&self.connection, self.wait, pending).await,
-        };
+        let answer = pending.await;
         self.answer = None;
         answer
+            .map_err(|error| self.session.target.server.error(self.connection.peer().port(), error))
     }
 
     async fn abandon(mut self, chore: Chore) {

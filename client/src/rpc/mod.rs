@@ -40,7 +40,13 @@ impl Server {
     fn options(&self, group: Option<GroupId>) -> ConnectOptions {
         let defaults = ConnectOptions::default();
         let timeout = defaults.timeout.min(self.timeout);
-        ConnectOptions { auth: self.auth.clone(), group, timeout, ..defaults }
+        ConnectOptions {
+            auth: self.auth.clone(),
+            group,
+            timeout,
+            call_timeout: self.timeout,
+            ..defaults
+        }
     }
 
     /// Asks the endpoint mapper for an interface's port.
@@ -94,23 +100,7 @@ impl Server {
         connection: &Connection,
         call: &C,
     ) -> Result<C::Response, Error> {
-        self.answer(connection, Duration::ZERO, connection.call(call)).await
-    }
-
-    /// Awaits an answer that may rightly take `wait`. A connection that keeps it longer is closed.
-    #[inline]
-    pub(crate) async fn answer<R>(
-        &self,
-        connection: &Connection,
-        wait: Duration,
-        answer: impl Future<Output = Result<R, CallError>>,
-    ) -> Result<R, Error> {
-        let answer = tokio::time::timeout(self.timeout.saturating_add(wait), answer).await;
-        let answer = answer.unwrap_or_else(|_| {
-            connection.close();
-            Err(CallError::Lost(rpc::Error::Stalled(self.timeout)))
-        });
-        answer.map_err(|error| self.error(connection.peer().port(), error))
+        connection.call(call).await.map_err(|error| self.error(connection.peer().port(), error))
     }
 
     pub(crate) fn error(&self, port: u16, cause: CallError) -> Error {

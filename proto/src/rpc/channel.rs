@@ -149,8 +149,8 @@ impl Channel {
         sealed.inspect_err(|_| out.truncate(start))
     }
 
-    /// Verifies and decrypts a PDU as agreed, and returns its stub, which begins at `start`.
-    pub fn open<'p>(&mut self, pdu: &'p mut Pdu, start: usize) -> Result<&'p [u8], Error> {
+    /// Verifies and decrypts a PDU as agreed, and takes its stub, which begins at `start`.
+    pub fn open(&mut self, pdu: &mut Pdu, start: usize) -> Result<BytesMut, Error> {
         let body_end = pdu.body_end();
         let Some(stub_end) = body_end.checked_sub(pdu.padding()).filter(|&end| end >= start) else {
             return Ok(invalid("frag_length", "is less than the headers and the padding")?);
@@ -165,11 +165,15 @@ impl Channel {
             }
             (Some(_), _) => return Err(Error::BadSignature),
         }
-        Ok(&pdu.bytes[start..stub_end])
+        let mut stub = std::mem::take(&mut pdu.bytes);
+        stub.truncate(stub_end);
+        stub.advance(start);
+        Ok(stub)
     }
 }
 
-/// Joins the fragments of one stub. They are copied, so a stub never pins the read buffer.
+/// Joins the fragments of one stub. A stub that came whole shares the read buffer, so whatever is
+/// kept of it has to be copied.
 #[derive(Debug, Default)]
 pub struct Reassembly(Option<Vec<u8>>);
 
@@ -183,25 +187,28 @@ impl Reassembly {
         &mut self,
         header: Header,
         alloc_hint: u32,
-        fragment: &[u8],
+        fragment: BytesMut,
         limit: usize,
     ) -> Result<Option<Bytes>, Error> {
         if header.has(flag::FIRST) == self.is_started() {
             return Err(Error::Violation("a misplaced first fragment"));
         }
         let announced = if header.has(flag::LAST) { 0 } else { alloc_hint as usize };
-        let stub = self.0.get_or_insert_default();
-        let arrived = stub.len() + fragment.len();
+        let arrived = self.0.as_ref().map_or(0, Vec::len) + fragment.len();
         let size = announced.max(arrived);
         if size > limit {
             return Err(Error::TooLarge { size, limit });
         }
+        if header.has(flag::FIRST) && header.has(flag::LAST) {
+            return Ok(Some(fragment.freeze()));
+        }
+        let stub = self.0.get_or_insert_default();
         if stub.capacity() < arrived {
             // The hint is only a claim, so it is believed step by step. It counts what is left.
             let hinted = (stub.len() + announced).min(32 * arrived).min(limit);
             stub.reserve(hinted.max(arrived) - stub.len());
         }
-        stub.extend_from_slice(fragment);
+        stub.extend_from_slice(&fragment);
         Ok(self.0.take_if(|_| header.has(flag::LAST)).map(|stub| stub.into_boxed_slice().into()))
     }
 }

@@ -1,8 +1,9 @@
 //! The client's side of a bound connection.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 use bytes::{Bytes, BytesMut};
+use foldhash::HashMap;
 
 use super::channel::{Channel, Reassembly};
 use super::handshake::{CALL_ID, CONTEXT_ID};
@@ -99,7 +100,7 @@ impl<T> ClientConnection<T> {
             binding,
             limits,
             last_call_id: CALL_ID,
-            in_flight: HashMap::new(),
+            in_flight: HashMap::default(),
             waiting: VecDeque::new(),
             bind_unverified: sealed,
             logon_unconfirmed: sealed,
@@ -120,6 +121,11 @@ impl<T> ClientConnection<T> {
     /// How many calls have no answer yet.
     pub fn pending(&self) -> usize {
         self.in_flight.len() + self.waiting.len()
+    }
+
+    /// The id and the tag of the first call that has no answer yet. It looks at every call.
+    pub fn oldest(&self) -> Option<(u32, &T)> {
+        self.in_flight.iter().map(|(id, call)| (*id, &call.tag)).min_by_key(|(id, _)| *id)
     }
 
     /// Why the connection cannot go on, once that is so.

@@ -39,7 +39,10 @@ pub use server::{Caller, Handled, Incoming, Reply, Server, ServerOptions, Servic
 
 /// Appends what the stream has to `input`. Cancel-safe.
 async fn read(stream: &mut (impl AsyncRead + Unpin), input: &mut BytesMut) -> Result<(), Error> {
-    input.reserve(64 << 10);
+    // Stubs share the buffer, so one that is in use is filled before another takes its place.
+    if !input.try_reclaim(64 << 10) && input.capacity() - input.len() < 16 << 10 {
+        input.reserve(64 << 10);
+    }
     match stream.read_buf(input).await? {
         0 => Err(Error::ClosedByPeer),
         _ => Ok(()),

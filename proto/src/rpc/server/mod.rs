@@ -2,10 +2,10 @@
 
 mod accept;
 
-use std::collections::HashMap;
 use std::time::SystemTime;
 
 use bytes::{Bytes, BytesMut};
+use foldhash::HashMap;
 
 use super::channel::{Channel, Reassembly};
 use super::ndr::{Ndr, Reader};
@@ -134,7 +134,7 @@ impl ServerConnection {
             contexts: Vec::new(),
             last_call_id: None,
             request: Reassembly::default(),
-            running: HashMap::new(),
+            running: HashMap::default(),
         }
     }
 

@@ -49,9 +49,11 @@ pub struct ConnectOptions {
     pub multiplex: bool,
     /// The time for connecting, binding and logging on. The default is 15 s.
     pub timeout: Duration,
-    /// How long the server may be silent in the middle of a PDU. The default is 30 s. A call as a
-    /// whole has no limit, as a receive may rightly wait for ever.
+    /// How long the server may be silent in the middle of a PDU. The default is 30 s.
     pub stall_timeout: Duration,
+    /// How long an answer may take once all earlier calls have theirs, beyond any wait that the call
+    /// asks for. The connection is then closed. The default is 30 s.
+    pub call_timeout: Duration,
     /// Bounds on memory.
     pub limits: ClientLimits,
 }
@@ -64,6 +66,7 @@ impl Default for ConnectOptions {
             multiplex: true,
             timeout: Duration::from_secs(15),
             stall_timeout: Duration::from_secs(30),
+            call_timeout: Duration::from_secs(30),
             limits: ClientLimits::default(),
         }
     }
@@ -93,7 +96,7 @@ impl Client {
                 output.handle_written(output.bytes().len());
                 if over {
                     let connection = handshake.finish(options.limits).ok_or(Error::Closed)?;
-                    return driver::spawn(stream, input, connection, options.stall_timeout);
+                    return driver::spawn(stream, input, connection, options);
                 }
                 read(&mut stream, &mut input).await?;
                 over = handshake.handle_input(&mut input)?;

@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -19,19 +20,27 @@ use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
-use super::{Client, Handle};
+use super::{Client, ConnectOptions, Handle};
 use crate::rpc::{CallError, Error, read};
 
 /// How long calls may outlast the last handle: enough for a release sent from a `Drop`.
 const LINGER: Duration = Duration::from_secs(2);
+/// How often the calls are looked at within their timeout, which they may overrun by two looks.
+const LOOKS: u32 = 32;
 
-type Completion = oneshot::Sender<Result<Bytes, CallError>>;
+pub struct Completion {
+    pub answer: oneshot::Sender<Result<Bytes, CallError>>,
+    /// How long the server may rightly hold the answer back.
+    pub wait: Duration,
+}
 
 pub struct Shared {
     state: Mutex<State>,
     /// Calls have been answered, or the connection has ended.
     pub progress: Notify,
     pub ended: Notify,
+    /// Whether [`failure`](Self::failure) has one, for asking without the lock.
+    pub closed: AtomicBool,
 }
 
 struct State {
@@ -40,6 +49,8 @@ struct State {
     writer: Result<OwnedWriteHalf, Error>,
     /// Whether the last handle is gone.
     released: bool,
+    /// Whether the task is timing the calls. It stops when it finds none.
+    timing: bool,
     /// Wakes the task. While it is absent the task is due to look at the state anyway.
     task: Option<Waker>,
 }
@@ -79,7 +90,8 @@ impl Shared {
         if state.connection.pending() == 1 && state.task.is_some() {
             state.try_write();
         }
-        if !state.connection.output().bytes().is_empty()
+        if !std::mem::replace(&mut state.timing, true)
+            || !state.connection.output().bytes().is_empty()
             || state.connection.poll_failure().is_some()
         {
             wake(state);
@@ -107,6 +119,7 @@ impl Shared {
         let mut state = self.state.lock();
         if state.writer.is_ok() {
             state.writer = Err(error);
+            self.closed.store(true, Ordering::Release);
             wake(state);
             self.ended.notify_waiters();
             self.progress.notify_waiters();
@@ -124,18 +137,25 @@ pub fn spawn(
     stream: TcpStream,
     input: BytesMut,
     connection: ClientConnection<Completion>,
-    stall_timeout: Duration,
+    &ConnectOptions { stall_timeout, call_timeout, .. }: &ConnectOptions,
 ) -> Result<Client, Error> {
     let (peer, binding) = (stream.peer_addr()?, connection.binding());
     let (reader, writer) = stream.into_split();
-    let state = Mutex::new(State { connection, writer: Ok(writer), released: false, task: None });
-    let shared = Arc::new(Shared { state, progress: Notify::new(), ended: Notify::new() });
+    let state =
+        State { connection, writer: Ok(writer), released: false, timing: false, task: None };
+    let shared = Arc::new(Shared {
+        state: Mutex::new(state),
+        progress: Notify::new(),
+        ended: Notify::new(),
+        closed: AtomicBool::new(false),
+    });
     let driver = Driver(Arc::clone(&shared));
     tokio::spawn(async move {
         let error = tokio::select! {
             biased;
             Err(error) = driver.read_answers(reader, input, stall_timeout) => error,
             error = driver.write_requests() => error,
+            error = driver.time_calls(call_timeout) => error,
         };
         tracing::debug!(%peer, %error, "RPC connection ended");
         driver.0.close(error);
@@ -155,7 +175,7 @@ impl Driver {
     ) -> Result<Infallible, Error> {
         loop {
             while let Some(Answer { tag, outcome }) = self.next_answer(&mut input)? {
-                let _unawaited = tag.send(match outcome {
+                let _unawaited = tag.answer.send(match outcome {
                     Outcome::Response(stub) => Ok(stub),
                     Outcome::Fault(fault) => Err(CallError::Fault(fault)),
                     Outcome::LogonRefused(fault) => Err(CallError::LogonRefused(fault)),
@@ -202,6 +222,27 @@ impl Driver {
         })
         .await
     }
+
+    /// Ends when the oldest call is overdue. One timer serves all, as one for each call is costly.
+    /// It counts its looks, so the server is not blamed for a time in which we did not run.
+    async fn time_calls(&self, timeout: Duration) -> Error {
+        let pause = (timeout / LOOKS).max(Duration::from_millis(1));
+        let (mut timed, mut waited) = (None, Duration::ZERO);
+        loop {
+            // `write_requests` has just been polled, and has left the waker that `submit` uses.
+            poll_fn(|_| if self.0.state.lock().timing { Poll::Ready(()) } else { Poll::Pending })
+                .await;
+            sleep(pause).await;
+            let mut state = self.0.state.lock();
+            let oldest = state.connection.oldest().map(|(id, call)| (id, call.wait));
+            state.timing = oldest.is_some();
+            waited = if oldest == timed { waited.saturating_add(pause) } else { Duration::ZERO };
+            timed = oldest;
+            if oldest.is_some_and(|(_, wait)| waited >= timeout.saturating_add(wait)) {
+                return Error::Stalled(timeout);
+            }
+        }
+    }
 }
 
 impl Drop for Driver {
@@ -211,7 +252,7 @@ impl Drop for Driver {
         let calls = self.0.state.lock().connection.abandon();
         for Unanswered { tag, sent } in calls {
             let failed = if sent { CallError::Lost } else { CallError::NotSent };
-            let _unawaited = tag.send(Err(failed(error.clone())));
+            let _unawaited = tag.answer.send(Err(failed(error.clone())));
         }
     }
 }

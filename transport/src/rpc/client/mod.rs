@@ -8,7 +8,9 @@ use std::marker::PhantomData;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use msmq_proto::rpc::ndr::Ndr;
@@ -17,7 +19,7 @@ use tokio::sync::oneshot;
 use tokio::task::coop;
 
 pub use connect::{Auth, ConnectOptions};
-use driver::Shared;
+use driver::{Completion, Shared};
 
 use super::{CallError, Error};
 
@@ -48,16 +50,26 @@ impl Client {
     ///
     /// Dropping the future does not withdraw a call that it has submitted; the answer is discarded.
     pub async fn call<C: Call>(&self, call: &C) -> Result<C::Response, CallError> {
-        let mut submitted = self.submit(call);
-        while let Err(CallError::Busy) = submitted {
-            // The wait begins before the second try, so that no wake-up falls between the two.
+        let pending = match self.submit(call) {
+            Err(CallError::Busy) => None,
+            submitted => Some(submitted?),
+        };
+        match pending {
+            Some(pending) => pending.await,
+            // Boxed, to keep the future of the common case small.
+            None => Box::pin(self.call_when_room(call)).await,
+        }
+    }
+
+    async fn call_when_room<C: Call>(&self, call: &C) -> Result<C::Response, CallError> {
+        loop {
+            // The wait begins before the try, so that no wake-up falls between the two.
             let room = self.0.shared.progress.notified();
-            submitted = self.submit(call);
-            if let Err(CallError::Busy) = submitted {
-                room.await;
+            match self.submit(call) {
+                Err(CallError::Busy) => room.await,
+                submitted => return submitted?.await,
             }
         }
-        submitted?.await
     }
 
     /// Submits a call without waiting, so it works in `Drop` and on any thread. The call goes
@@ -65,12 +77,22 @@ impl Client {
     ///
     /// It fails only with [`CallError::NotSent`] or [`CallError::Busy`].
     pub fn submit<C: Call>(&self, call: &C) -> Result<Pending<C::Response>, CallError> {
+        self.submit_waiting(call, Duration::ZERO)
+    }
+
+    /// Submits a call whose answer the server may hold back for `wait`, which is added to its
+    /// [timeout](ConnectOptions::call_timeout). Later calls are not timed meanwhile.
+    pub fn submit_waiting<C: Call>(
+        &self,
+        call: &C,
+        wait: Duration,
+    ) -> Result<Pending<C::Response>, CallError> {
         if !self.0.binding.interface.serves(&C::INTERFACE) {
             let unbound = msmq_proto::rpc::Error::InterfaceRejected(C::INTERFACE);
             return Err(CallError::NotSent(unbound.into()));
         }
         let (sender, answer) = oneshot::channel();
-        self.0.shared.submit(call, sender)?;
+        self.0.shared.submit(call, Completion { answer: sender, wait })?;
         Ok(Pending { answer, _client: self.clone(), response: PhantomData })
     }
 
@@ -106,8 +128,9 @@ impl Client {
     }
 
     /// Whether the connection has ended.
+    #[inline]
     pub fn is_closed(&self) -> bool {
-        self.0.shared.failure().is_some()
+        self.0.shared.closed.load(Ordering::Acquire)
     }
 
     /// Waits for the connection to end, and tells why it did. Cancel-safe.
