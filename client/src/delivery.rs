@@ -68,13 +68,15 @@ impl Delivery {
     /// [`Error::AckLate`] means that it had already gone back, and [`Error::AckLost`] that it may
     /// have. If the call is cancelled, the message is either removed or released.
     #[inline]
-    pub async fn ack(mut self) -> Result<(), Error> {
-        telemetry::delivery("msmq_acks_total", &self);
-        match self.claim.take() {
-            Some(Claim::Inbox(lent)) => lent.ack(&self.message).await,
-            // Boxed, so that an inbox's acknowledgments do not pay for this future's size.
-            Some(Claim::Remote(hold)) => Box::pin(hold.ack()).await,
-            None => Ok(()),
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` would hold the delivery twice")]
+    pub fn ack(mut self) -> impl Future<Output = Result<(), Error>> + Send {
+        async move {
+            telemetry::delivery("msmq_acks_total", &self);
+            if let Some(Claim::Remote(hold)) = &mut self.claim {
+                return hold.ack().await;
+            }
+            let Some(Claim::Inbox(lent)) = self.claim.take() else { return Ok(()) };
+            lent.ack(&self.message).await
         }
     }
 

@@ -2,6 +2,7 @@
 
 use bytes::BufMut;
 use msmq::{Address, ReceivedMessage};
+use msmq_proto::mqqb::Keeper;
 use msmq_proto::rpc::remote_read::{Section, SectionType, StartReceiveResponse};
 use msmq_proto::rpc::{QueueFormat, QueueId};
 
@@ -29,11 +30,10 @@ fn headers(http: bool, body_size: u32) -> Vec<u8> {
 
 fn pulled(kind: SectionType, data: Vec<u8>) -> Result<ReceivedMessage, impl std::error::Error> {
     let sections = vec![Section { kind, full_size: data.len() as u32, data: data.into() }];
-    ReceivedMessage::pulled(&StartReceiveResponse {
-        sections,
-        sequence_id: 9,
-        ..Default::default()
-    })
+    let answer = StartReceiveResponse { sections, sequence_id: 9, ..Default::default() };
+    let message = ReceivedMessage::pulled(&answer, &mut Keeper::default());
+    assert!(message.is_err() || answer.sections[0].data.is_unique(), "it pins the read buffer");
+    message
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn messages_whose_sender_gave_no_id_can_still_be_told_apart() {
     let id = |sequence_id| {
         let sections = vec![Section { kind, full_size, data: data.clone().into() }];
         let answer = StartReceiveResponse { sections, sequence_id, ..Default::default() };
-        ReceivedMessage::pulled(&answer).unwrap().id()
+        ReceivedMessage::pulled(&answer, &mut Keeper::default()).unwrap().id()
     };
     assert!(id(9) == id(9) && id(9) != id(10));
 }

@@ -68,17 +68,15 @@ struct InFlight {
 }
 
 impl Fetch {
-    /// Starts a call that cannot block.
+    /// Starts a call that cannot block. Any hold counts from `asked`, which must have passed.
     #[inline]
-    pub(super) async fn start(session: &Arc<Session>, ask: Ask) -> Result<Self, Error> {
-        Self::submit(
-            session,
-            session.quick().await?,
-            session.request_id(),
-            ask,
-            Duration::ZERO,
-            None,
-        )
+    pub(super) async fn start(
+        session: &Arc<Session>,
+        ask: Ask,
+        asked: Instant,
+    ) -> Result<Self, Error> {
+        let connection = session.quick().await?;
+        Self::submit(session, connection, session.request_id(), ask, asked, None)
     }
 
     /// Starts a call that blocks for up to `wait`.
@@ -89,7 +87,8 @@ impl Fetch {
         turn: OwnedSemaphorePermit,
     ) -> Result<Self, Error> {
         let request = session.request_id();
-        Self::submit(session, session.reserve(request).await?, request, ask, wait, Some(turn))
+        let connection = session.reserve(request).await?;
+        Self::submit(session, connection, request, ask, Instant::now(), Some((wait, turn)))
     }
 
     #[inline]
@@ -98,9 +97,11 @@ impl Fetch {
         connection: Connection,
         request: u32,
         ask: Ask,
-        wait: Duration,
-        turn: Option<OwnedSemaphorePermit>,
+        asked: Instant,
+        blocking: Option<(Duration, OwnedSemaphorePermit)>,
     ) -> Result<Self, Error> {
+        let (wait, turn) = blocking.unzip();
+        let wait = wait.unwrap_or_default();
         // Acknowledging a message whose body was cut would lose the rest.
         let most = if ask.body { MAX_PACKET_SIZE as u32 } else { 0 };
         let call = StartReceive {
@@ -113,7 +114,6 @@ impl Fetch {
             max_body_size: most,
             max_compound_size: most,
         };
-        let asked = Instant::now();
         let answer = connection.submit_waiting(&call, wait);
         let answer =
             Some(answer.map_err(|e| session.target.server.error(connection.peer().port(), e))?);
@@ -150,9 +150,10 @@ impl Fetch {
             return Ok(None);
         }
         session.check("reading", answer.result)?;
+        let message = ReceivedMessage::pulled(&answer, &mut session.keeper.lock());
         // As written, the server's timer starts with the request, not with the message.
         let hold = takes.then(|| Hold::new(session, request, asked));
-        let message = ReceivedMessage::pulled(&answer).map_err(Error::MalformedMessage)?;
+        let message = message.map_err(Error::MalformedMessage)?;
         if takes && message.raw_body().len() < message.body_len() {
             return Err(msmq_proto::BodyError::NotFetched.into());
         }

@@ -49,7 +49,7 @@ impl Hold {
     }
 
     #[inline]
-    pub(crate) async fn ack(mut self) -> Result<(), Error> {
+    pub(crate) async fn ack(&mut self) -> Result<(), Error> {
         let mut doubt = None;
         // A second try goes on another connection of the group.
         for _ in 0..2 {

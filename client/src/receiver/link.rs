@@ -163,7 +163,7 @@ impl Session {
     #[inline]
     pub(super) async fn fetch_now(self: &Arc<Self>, ask: Ask) -> Result<Option<Fetched>, Error> {
         self.tidy().await;
-        Fetch::start(self, ask).await?.finish().await
+        Fetch::start(self, ask, Instant::now()).await?.finish().await
     }
 
     /// One blocking call, which may end before `until`.

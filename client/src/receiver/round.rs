@@ -26,9 +26,9 @@ impl Round {
         size: usize,
     ) -> Result<Self, Error> {
         session.tidy().await;
-        let mut fetches = Vec::with_capacity(size);
+        let (mut fetches, asked) = (Vec::with_capacity(size), Instant::now());
         for _ in 0..size {
-            fetches.push(Fetch::start(session, ask).await?);
+            fetches.push(Fetch::start(session, ask, asked).await?);
         }
         // The server can then work on this round while our caller works on the last.
         fetches.last().into_iter().for_each(Fetch::flush);
@@ -85,4 +85,34 @@ impl Supply {
 
 pub(super) fn queue_order(message: &ReceivedMessage) -> u64 {
     message.lookup_id().map_or(0, |id| id.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Supply;
+
+    #[test]
+    fn rounds_double_on_a_deep_queue() {
+        let mut supply = Supply::default();
+        let sizes = (0..5).scan(1, |size, _| {
+            *size = supply.expect(*size, *size);
+            Some(*size)
+        });
+        assert_eq!(Vec::from_iter(sizes), [2, 4, 8, 16, 32]);
+    }
+
+    #[test]
+    fn a_steady_supply_is_kept_up_with_and_few_calls_are_in_vain() {
+        for arriving in [20, 64, 200] {
+            let (mut supply, mut size, mut depth, mut in_vain) = (Supply::default(), 1, 0, 0);
+            for _ in 0..1000 {
+                depth += arriving;
+                let found = depth.min(size);
+                (depth, in_vain) = (depth - found, in_vain + size - found);
+                size = supply.expect(size, found);
+            }
+            assert!(depth < 10 * arriving, "{arriving}: {depth} left");
+            assert!(in_vain < 100 * arriving, "{arriving}: {in_vain} in vain");
+        }
+    }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
+use msmq_proto::mqqb::Keeper;
 use msmq_proto::rpc::remote_read::{
     self, Access, CancelReceive, CloseQueue, OpenQueue, OpenQueueForMove, ShareMode,
 };
@@ -46,6 +47,7 @@ pub(super) struct Session {
     group: Option<GroupId>,
     multiplexed: bool,
     state: Mutex<State>,
+    pub(super) keeper: Mutex<Keeper>,
     joining: tokio::sync::Mutex<()>,
     pub(super) waits: Arc<Semaphore>,
     tidied: Notify,
@@ -111,6 +113,7 @@ impl Session {
             group: connection.group(),
             multiplexed: connection.is_multiplexed(),
             state: Mutex::new(State { quick: vec![connection], ..State::default() }),
+            keeper: Mutex::default(),
             joining: tokio::sync::Mutex::default(),
             waits: Arc::new(Semaphore::new(WAITS)),
             tidied: Notify::new(),

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use bytes::Bytes;
+use msmq_proto::mqqb::Keeper;
 use msmq_proto::mqqb::packet::Layout;
 use msmq_proto::rpc::endpoint_mapper::{Map, MapResponse};
 use msmq_proto::rpc::management::{GetInfo, GetInfoResponse, Object, UnionLayout, Variant};
@@ -29,7 +30,9 @@ fn check(input: &[u8]) {
     if let Some(address) = survives::<OpenQueue>(stub).and_then(|open| open.queue.to_address()) {
         address::is_canonical(&address);
     }
-    if let Some(Ok(message)) = survives(stub).as_ref().map(ReceivedMessage::pulled) {
+    if let Some(answer) = survives(stub)
+        && let Ok(message) = ReceivedMessage::pulled(&answer, &mut Keeper::default())
+    {
         packet::read_everything(&message);
     }
     // Which of the two layouts it had need not show once it is written again.

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use msmq_proto::mqqb::Frames;
 use msmq_proto::mqqb::packet::{
     ConnectionParameters, DecodeError, EstablishConnection, Layout, Packet, SessionHeader,
     TransactionAck, UserMessage, frame_size,
 };
+use msmq_proto::mqqb::{Frames, Keeper};
 use msmq_proto::rpc::remote_read::{Section, SectionType, StartReceiveResponse};
 use msmq_proto::{Acks, Address, Message, MessageId, ReceivedMessage};
 use uuid::Uuid;
@@ -118,7 +118,8 @@ fn layout(choice: u8) -> Layout<'static> {
 }
 
 fn pull(sections: Vec<Section>) -> Result<ReceivedMessage, DecodeError> {
-    ReceivedMessage::pulled(&StartReceiveResponse { sections, ..Default::default() })
+    let answer = StartReceiveResponse { sections, ..Default::default() };
+    ReceivedMessage::pulled(&answer, &mut Keeper::default())
 }
 
 /// Calls the accessors that convert, and checks that the quick ones agree with the headers.

@@ -7,6 +7,7 @@ use bytes::{Bytes, BytesMut};
 use uuid::Uuid;
 
 use super::{Acks, Class, InvalidMessage, LookupId, Message, MessageId, Mode, Sid};
+use crate::mqqb::Keeper;
 use crate::mqqb::packet::reader::invalid;
 use crate::mqqb::packet::{
     DecodeError, INFINITE, MAX_PACKET_SIZE, QueueRef, TransactionHeader, UserMessage,
@@ -69,27 +70,27 @@ impl ReceivedMessage {
     #[doc(hidden)]
     pub fn from_headers(headers: &UserMessage<'_>, arrived: u32) -> Self {
         let mut packet = BytesMut::with_capacity(headers.size());
-        headers.encode_before_body(&mut packet);
-        let body_offset = packet.len();
-        packet.extend_from_slice(headers.properties.body);
-        headers.encode_after_body(&mut packet);
+        let body_offset = headers.encode_placing_body(&mut packet);
         Self::new(packet.freeze(), &UserMessage { body_offset, ..*headers }, arrived)
     }
 
-    /// The message in a successful answer to R_StartReceive. It gets bytes of its own, so that it
+    /// The message in a successful answer to R_StartReceive. It is copied to `keeper`, so that it
     /// pins no read buffer.
     #[doc(hidden)]
-    pub fn pulled(answer: &StartReceiveResponse) -> Result<Self, DecodeError> {
+    pub fn pulled(answer: &StartReceiveResponse, keeper: &mut Keeper) -> Result<Self, DecodeError> {
         let (mut headers, left_out) = UserMessage::decode_pulled(&answer.sections)?;
         // All that come over HTTP from a sender other than MSMQ have one id, with a nil GUID
         // (MC-MQSRM 3.1.5.1.1), and whoever deduplicates by id would drop all but the first.
         if headers.source.is_nil() {
             headers.source = Uuid::from_u64_pair(answer.arrive_time.into(), answer.sequence_id);
         }
-        if headers.size() > MAX_PACKET_SIZE {
-            return invalid("SectionSize", headers.size() as u32, "at most 4 MiB and the trailers");
+        let size = headers.size();
+        if size > MAX_PACKET_SIZE {
+            return invalid("SectionSize", size as u32, "at most 4 MiB and the trailers");
         }
-        let mut message = Self::from_headers(&headers, answer.arrive_time);
+        let packet =
+            keeper.fill(size, |block| headers.body_offset = headers.encode_placing_body(block));
+        let mut message = Self::new(packet, &headers, answer.arrive_time);
         message.lookup_id =
             LookupId::likely(answer.sequence_id, headers.mode(), headers.priority).0;
         (message.body_len, message.body_left_out) =

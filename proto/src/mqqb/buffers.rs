@@ -101,7 +101,7 @@ impl Frames {
 
 /// Keeps small packets a few to an allocation, so that holding one pins no read buffer.
 #[derive(Debug, Default)]
-pub(super) struct Keeper(BytesMut);
+pub struct Keeper(BytesMut);
 
 impl Keeper {
     const BLOCK: usize = 16 * 1024;
@@ -117,7 +117,7 @@ impl Keeper {
     }
 
     #[inline]
-    fn fill(&mut self, size: usize, write: impl FnOnce(&mut BytesMut)) -> Bytes {
+    pub(crate) fn fill(&mut self, size: usize, write: impl FnOnce(&mut BytesMut)) -> Bytes {
         if size > Self::BLOCK / 4 {
             let mut own = BytesMut::with_capacity(size);
             write(&mut own);

@@ -20,7 +20,7 @@ mod window;
 
 use std::time::Instant;
 
-pub use buffers::{Frame, Frames, Output};
+pub use buffers::{Frame, Frames, Keeper, Output};
 pub use endpoint::{Action, Config, ConnectionId, Endpoint, Flow, LaneId, Server};
 pub use error::{ConnectionError, Discard, NotSent, SendFailure, Unconfirmed};
 pub use host::{Admitted, Failed, Found, Host, Origin, Outcome, Pressure};

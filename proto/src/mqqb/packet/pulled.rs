@@ -89,10 +89,7 @@ impl<'a> UserMessage<'a> {
         let (cuttable, kinds) = if layout.over_http {
             (self.write_http(layout, &mut out), [SectionType::SRMP_FIRST, SectionType::SRMP_SECOND])
         } else {
-            self.encode_before_body(&mut out);
-            let start = out.len();
-            out.extend_from_slice(self.properties.body);
-            self.encode_after_body(&mut out);
+            let start = self.encode_placing_body(&mut out);
             let kinds = [SectionType::BINARY_FIRST, SectionType::BINARY_SECOND];
             (start..start + self.properties.body.len(), kinds)
         };

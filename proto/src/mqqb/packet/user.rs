@@ -273,9 +273,16 @@ impl<'a> UserMessage<'a> {
 
     /// Appends the packet to `out`. The caller has checked the size and the label's length.
     pub fn encode(&self, out: &mut BytesMut) {
+        self.encode_placing_body(out);
+    }
+
+    /// Also returns where in `out` the body starts.
+    pub(crate) fn encode_placing_body(&self, out: &mut BytesMut) -> usize {
         self.encode_before_body(out);
+        let start = out.len();
         out.extend_from_slice(self.properties.body);
         self.encode_after_body(out);
+        start
     }
 
     #[inline(always)]
